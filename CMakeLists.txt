@@ -25,6 +25,7 @@ tandem_include_root(tandem PUBLIC ${PROJECT_SOURCE_DIR}/tandem.h)
 
 foreach(module core cpu_kernels cuda_kernels autograd nn optim data distributed)
   add_subdirectory(${module})
+  tandem_include_root(tandem PUBLIC ${PROJECT_SOURCE_DIR}/${module})
 endforeach()
 
 include(Install)

@@ -4,8 +4,8 @@
 #include <tandem/core/random.h>
 #include <tandem/core/settings.h>
 #include <tandem/distributed/captured_step.h>
+#include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/gradient_sync.h>
-#include <tandem/distributed/internal/group_impl.h>
 #include <tandem/nn/layers.h>
 #include <tandem/nn/losses.h>
 #include <tandem/optim/algorithms.h>

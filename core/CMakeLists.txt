@@ -12,10 +12,10 @@ tandem_module(core SOURCES
   settings.cpp
   state.cpp
   tensor.cpp
-  tensorboard.cpp
   views.cpp
   internal/allocator.cpp
   internal/file.cpp
+  internal/graph_inputs.cpp
   internal/safetensors_header.cpp
   internal/stored_type.cpp
   internal/strided.cpp

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+// Defined in distributed/monitor.
 namespace tandem {
 
 /// Writes curves for `tensorboard --logdir`. Each point is in the file when its call returns, so a run that

@@ -1,5 +1,6 @@
 if(NOT TANDEM_WITH_CUDA)
-  tandem_module(cuda_kernels USES core SOURCES no_cuda.cpp profiler.cpp)
+  tandem_module(cuda_kernels USES core SOURCES no_cuda.cpp nvml.cpp profiler.cpp)
+  target_link_libraries(tandem_cuda_kernels PRIVATE ${CMAKE_DL_LIBS})
   return()
 endif()
 
@@ -10,6 +11,7 @@ tandem_module(cuda_kernels USES core SOURCES
   copy_stream.cpp
   gpus.cu
   memory.cpp
+  nvml.cpp
   profiler.cpp
   runtime.cpp
   uploader.cpp
@@ -29,7 +31,7 @@ tandem_module(cuda_kernels USES core SOURCES
   embedding/merge.cu
   embedding/sum_by_id.cu)
 
-target_link_libraries(tandem_cuda_kernels PRIVATE CUDA::cudart)
+target_link_libraries(tandem_cuda_kernels PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
 include(products/products.cmake)
 include(image/image.cmake)
 include(transformer/transformer.cmake)

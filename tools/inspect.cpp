@@ -11,8 +11,8 @@
 #include <tandem/data/internal/find_files.h>
 #include <tandem/data/internal/unicode.h>
 #include <tandem/data/loader.h>
-#include <tandem/distributed/internal/checkpoint/folder.h>
-#include <tandem/distributed/internal/checkpoint/manifest.h>
+#include <tandem/distributed/checkpoint/folder.h>
+#include <tandem/distributed/checkpoint/manifest.h>
 
 namespace tandem::tools {
 namespace {

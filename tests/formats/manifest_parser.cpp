@@ -10,7 +10,7 @@
 #include <zlib.h>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/distributed/internal/checkpoint/item_reader.h>
+#include <tandem/distributed/checkpoint/item_reader.h>
 
 #include "parsers.h"
 #include "writers.h"

@@ -4,8 +4,8 @@
 
 #include <unistd.h>
 
-#include <tandem/distributed/internal/group_impl.h>
-#include <tandem/distributed/internal/launch/world.h>
+#include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/launch/world.h>
 
 #include "support/ranks.h"
 

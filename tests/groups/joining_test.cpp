@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-#include <tandem/distributed/internal/store/server.h>
+#include <tandem/distributed/launch/store/server.h>
 
 #include "launching.h"
 

@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include <tandem/distributed/internal/store/socket.h>
+#include <tandem/distributed/launch/store/socket.h>
 
 #include "groups.h"
 

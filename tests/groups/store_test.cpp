@@ -1,8 +1,8 @@
 #include <thread>
 
-#include <tandem/distributed/internal/store/client.h>
-#include <tandem/distributed/internal/store/protocol.h>
-#include <tandem/distributed/internal/store/server.h>
+#include <tandem/distributed/launch/store/client.h>
+#include <tandem/distributed/launch/store/protocol.h>
+#include <tandem/distributed/launch/store/server.h>
 
 #include "support/testing.h"
 

@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <sys/statvfs.h>
 
-#include <tandem/distributed/internal/session.h>
+#include <tandem/distributed/comm/session.h>
 
 #include "groups.h"
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <tandem/distributed/internal/launch/process.h>
+#include <tandem/distributed/launch/process.h>
 
 namespace tandem::test {
 

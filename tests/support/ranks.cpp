@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include <tandem/distributed/internal/launch/world.h>
+#include <tandem/distributed/launch/world.h>
 
 #include "process.h"
 

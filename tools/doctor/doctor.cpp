@@ -5,7 +5,7 @@
 #include <utility>
 
 #include <tandem/distributed/init.h>
-#include <tandem/distributed/internal/launch/world.h>
+#include <tandem/distributed/launch/world.h>
 
 #include "show.h"
 

@@ -8,9 +8,9 @@
 
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/nvml.h>
 #include <tandem/core/settings.h>
-#include <tandem/distributed/internal/nvml.h>
-#include <tandem/distributed/internal/shared_memory.h>
+#include <tandem/distributed/comm/shared_memory.h>
 
 namespace tandem::tools {
 namespace {

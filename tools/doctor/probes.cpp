@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/distributed/internal/deadline.h>
-#include <tandem/distributed/internal/launch/process.h>
+#include <tandem/distributed/launch/deadline.h>
+#include <tandem/distributed/launch/process.h>
 
 namespace tandem::tools {
 namespace {

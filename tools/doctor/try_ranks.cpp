@@ -7,9 +7,9 @@
 #include <tandem/core/random.h>
 #include <tandem/data/loader.h>
 #include <tandem/distributed/captured_step.h>
+#include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/gradient_sync.h>
 #include <tandem/distributed/init.h>
-#include <tandem/distributed/internal/group_impl.h>
 #include <tandem/distributed/monitor.h>
 #include <tandem/nn/layers.h>
 #include <tandem/nn/losses.h>

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/distributed/internal/call.h>
+#include <tandem/distributed/launch/ranks_text.h>
 
 namespace tandem::tools {
 

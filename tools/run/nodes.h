@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tandem/distributed/internal/launch/children.h>
-#include <tandem/distributed/internal/launch/rendezvous.h>
+#include <tandem/distributed/launch/children.h>
+#include <tandem/distributed/launch/rendezvous.h>
 
 #include "run.h"
 

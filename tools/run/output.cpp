@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/distributed/internal/launch/process.h>
+#include <tandem/distributed/launch/process.h>
 
 namespace tandem::tools {
 

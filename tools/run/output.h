@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include <tandem/distributed/internal/store/socket.h>
+#include <tandem/distributed/launch/store/socket.h>
 
 namespace tandem::tools {
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/distributed/internal/launch/lifeline.h>
+#include <tandem/distributed/launch/lifeline.h>
 
 #include "attempt.h"
 

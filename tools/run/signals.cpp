@@ -6,7 +6,7 @@
 
 #include <sys/socket.h>
 
-#include <tandem/distributed/internal/launch/process.h>
+#include <tandem/distributed/launch/process.h>
 
 namespace tandem::tools {
 namespace {

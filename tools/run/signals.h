@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include <tandem/distributed/internal/store/socket.h>
+#include <tandem/distributed/launch/store/socket.h>
 
 namespace tandem::tools {
 

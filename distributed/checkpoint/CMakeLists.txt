@@ -1,0 +1,18 @@
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+
+tandem_module(checkpoint USES parallel HEADERS checkpoint.h SOURCES
+  background_save.cpp
+  checkpoint.cpp
+  folder.cpp
+  item_reader.cpp
+  layout.cpp
+  manifest.cpp
+  messages.cpp
+  restore.cpp
+  snapshot.cpp
+  stop_signals.cpp
+  tracked.cpp)
+
+target_link_libraries(tandem_checkpoint PRIVATE nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)

@@ -1,0 +1,33 @@
+find_package(Gloo CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+tandem_module(comm USES launch HEADERS captured_step.h group.h init.h SOURCES
+  call.cpp
+  captured_step.cpp
+  devices.cpp
+  group.cpp
+  group_impl.cpp
+  init.cpp
+  gloo/collectives.cpp
+  gloo/link.cpp
+  gloo/mesh.cpp
+  gloo/queue.cpp
+  gloo/reduce.cpp)
+
+target_link_libraries(tandem_comm PRIVATE gloo Threads::Threads)
+
+if(TANDEM_WITH_CUDA)
+  find_package(NCCL 2.18)
+endif()
+
+set(TANDEM_WITH_NCCL ${NCCL_FOUND} PARENT_SCOPE)
+
+if(NCCL_FOUND)
+  target_sources(tandem_comm PRIVATE nccl/communicators.cpp nccl/queue.cpp nccl/watchdog.cpp)
+  target_link_libraries(tandem_comm PRIVATE NCCL::NCCL CUDA::cudart)
+else()
+  if(TANDEM_WITH_CUDA)
+    message(STATUS "Tandem: NCCL was not found, so ranks will exchange GPU tensors through Gloo")
+  endif()
+  target_sources(tandem_comm PRIVATE nccl/no_nccl.cpp)
+endif()

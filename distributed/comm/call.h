@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <tandem/distributed/group.h>
+
+namespace tandem::detail {
+
+/// Who is in a group. Below GroupImpl, and in every message, ranks have their numbers in the world.
+struct Team {
+  std::string name;
+  uint64_t id = 0;         ///< The same on all members, and different for any other group.
+  std::vector<int> ranks;  ///< Ascending.
+  int self = 0;
+
+  int size() const { return static_cast<int>(ranks.size()); }
+  int position_of(int rank) const;
+};
+
+enum class CallKind : uint8_t { all_reduce, reduce_scatter, all_gather, broadcast, transfer, ragged, bytes };
+
+/// What a rank is about to do. Ranks swap and compare these before any data moves, since neither Gloo nor
+/// NCCL survives calls that differ.
+struct Call {
+  using Label = std::array<char, 40>;
+  static constexpr int max_sizes = 6;
+
+  Call() = default;
+  Call(CallKind kind, const char* name, const Team& team);
+  Call(CallKind kind, const char* name, const Team& team, const Tensor& tensor);
+
+  Label name = {};
+  Label group = {};
+  uint64_t group_id = 0;
+
+  int64_t count = 0;
+  std::array<int64_t, max_sizes> sizes = {};
+  int32_t dim = 0;
+
+  int32_t from = -1;
+  int32_t to = -1;
+  dist::ReduceOp op = dist::ReduceOp::sum;
+  CallKind kind = CallKind::bytes;
+  DType dtype = DType::uint8;
+  bool through_nccl = false;
+
+  size_t bytes() const { return count * size_of(dtype); }
+
+  friend bool operator==(const Call&, const Call&) = default;
+};
+
+/// A call with its memory. Only an all-gather has an output that is not its input.
+struct Work {
+  Call call;
+  std::shared_ptr<const Team> team;
+  const std::byte* input = nullptr;
+  std::byte* output = nullptr;
+};
+
+/// Null for no tensor.
+std::byte* data_of(const Tensor& tensor);
+
+/// For a member of the call's group: a send involves only two of them.
+bool takes_part(const Call& call, int rank);
+
+/// Whether two ranks' calls belong together: they are equal, or a send and its receive.
+bool match(const Call& a, const Call& b);
+
+/// "all_reduce on 'world'"
+std::string title(const Call& call);
+
+/// "all_reduce (sum) of float32 [3, 4] on 'world'"
+std::string describe(const Call& call);
+
+}  // namespace tandem::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/init.h>
+
+namespace tandem::detail {
+
+/// Which ranks share this machine.
+struct Neighbours {
+  int index = 0;          ///< Of this rank, among them.
+  int on_same_cores = 1;  ///< All of them, or fewer where a launcher has given the ranks cores of their own.
+};
+
+Neighbours find_neighbours(GroupImpl& world);
+
+/// Throws if a GPU is asked for and there is none.
+bool uses_gpu(const dist::InitOptions& options);
+
+/// Ranks take the machine's GPUs in turn. The calling thread selects this one.
+Device device_for(const dist::InitOptions& options, int local_rank);
+
+/// Decides, alike on all ranks, whether NCCL carries the GPU tensors, and if so sets its variables. Throws if
+/// it is asked for and cannot.
+bool choose_nccl(GroupImpl& world, Device device, dist::Transport transport, bool on_loopback);
+
+}  // namespace tandem::detail

@@ -1,0 +1,218 @@
+#include <tandem/core/internal/backend.h>
+#include <tandem/distributed/comm/nccl/check.h>
+#include <tandem/distributed/comm/nccl/communicators.h>
+#include <tandem/distributed/comm/shared_memory.h>
+#include <tandem/distributed/launch/supervisor.h>
+
+namespace tandem::detail {
+namespace {
+
+constexpr std::chrono::seconds time_to_release(10);
+
+ncclDataType_t nccl_type(DType dtype) {
+  switch (dtype) {
+    case DType::float32: return ncclFloat32;
+    case DType::bfloat16: return ncclBfloat16;
+    case DType::int64: return ncclInt64;
+    case DType::int32: return ncclInt32;
+    default: return ncclUint8;
+  }
+}
+
+ncclRedOp_t nccl_op(const Call& call) {
+  if (call.op == dist::ReduceOp::min) return ncclMin;
+  return call.op == dist::ReduceOp::max || call.dtype == DType::boolean ? ncclMax : ncclSum;
+}
+
+ncclResult_t issue(const Work& work, ncclComm_t communicator, cudaStream_t stream) {
+  const Call& call = work.call;
+  const Team& team = *work.team;
+  const ncclDataType_t type = nccl_type(call.dtype);
+  const size_t count = call.count;
+
+  if (call.kind == CallKind::all_reduce) {
+    return ncclAllReduce(work.input, work.output, count, type, nccl_op(call), communicator, stream);
+  }
+  if (call.kind == CallKind::reduce_scatter) {
+    std::byte* own = work.output + call.bytes() / team.size() * team.position_of(team.self);
+    return ncclReduceScatter(work.input, own, count / team.size(), type, nccl_op(call), communicator, stream);
+  }
+  if (call.kind == CallKind::all_gather) {
+    return ncclAllGather(work.input, work.output, count, type, communicator, stream);
+  }
+
+  const bool is_source = call.from == team.self;
+  const int source = team.position_of(call.from);
+
+  if (call.kind == CallKind::broadcast) {
+    std::byte* data = is_source ? const_cast<std::byte*>(work.input) : work.output;
+    return ncclBroadcast(data, data, count, type, source, communicator, stream);
+  }
+  if (is_source) return ncclSend(work.input, count, type, team.position_of(call.to), communicator, stream);
+  return ncclRecv(work.output, count, type, source, communicator, stream);
+}
+
+ncclResult_t state_of(ncclComm_t communicator) {
+  ncclResult_t state = ncclSuccess;
+  const ncclResult_t result = ncclCommGetAsyncError(communicator, &state);
+  return result == ncclSuccess ? state : result;
+}
+
+bool is_error(ncclResult_t result) {
+  return result != ncclSuccess && result != ncclInProgress;
+}
+
+bool finalize(ncclComm_t communicator, const Deadline& deadline) {
+  if (is_error(ncclCommFinalize(communicator))) return false;
+
+  while (state_of(communicator) == ncclInProgress && !deadline.passed()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return state_of(communicator) == ncclSuccess;
+}
+
+/// NCCL reports a lack of shared memory only as a system error.
+std::string shared_memory_advice() {
+  const std::string shortage = shared_memory_shortage();
+  return shortage.empty() ? "" : text(". ", shortage, "; give a container more with --shm-size=1g");
+}
+
+}  // namespace
+
+Communicators::Communicators(const NcclSetup& setup) : setup_(setup) {}
+
+bool Communicators::serve(const Team& team) {
+  const std::lock_guard lock(mutex_);
+  return by_ranks_.contains(team.ranks);
+}
+
+template <class Function>
+void Communicators::use(const Team& team, const Call& call, double seconds, const Function& function) {
+  const Deadline deadline(seconds);
+
+  for (bool is_first = true;; is_first = false) {
+    std::unique_lock lock(mutex_);
+    if (!failure_.empty()) fail(failure_);
+
+    ncclComm_t& communicator = by_ranks_[team.ranks];
+    const ncclResult_t result = is_first ? function(communicator) : state_of(communicator);
+    if (result == ncclSuccess) return;
+    lock.unlock();
+
+    if (is_error(result)) {
+      abort_for(call, result);
+    } else if (deadline.passed()) {
+      abort(text(title(call), ": NCCL did not reach the other ranks within ", seconds, " s",
+                 stuck_link_advice));
+    } else if (deadline.elapsed() < 1e-3) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  }
+}
+
+void Communicators::create(const std::shared_ptr<const Team>& team) {
+  Call call(CallKind::broadcast, "connecting NCCL", *team);
+  call.from = team->ranks[0];
+  call.sizes[0] = call.count = sizeof(ncclUniqueId);
+  call.dim = 1;
+
+  ncclUniqueId id = {};
+  if (team->self == call.from) {
+    const ncclResult_t result = ncclGetUniqueId(&id);
+    if (result != ncclSuccess) abort_for(call, result);
+  }
+  throw_if_failed();
+
+  auto* id_bytes = reinterpret_cast<std::byte*>(&id);
+  setup_.host.run({call, team, id_bytes, id_bytes});
+
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+
+  use(*team, call, std::max(setup_.deadline, start_up_seconds), [&](ncclComm_t& communicator) {
+    const int position = team->position_of(team->self);
+    const ncclResult_t result = ncclCommInitRankConfig(&communicator, team->size(), id, position, &config);
+    return is_error(result) ? result : state_of(communicator);
+  });
+}
+
+void Communicators::enqueue(const Work& work, cudaStream_t stream) {
+  use(*work.team, work.call, setup_.deadline,
+      [&](ncclComm_t communicator) { return issue(work, communicator, stream); });
+}
+
+void Communicators::check_for_errors(const Call& call) {
+  std::unique_lock lock(mutex_);
+
+  for (const auto& [ranks, communicator] : by_ranks_) {
+    const ncclResult_t state = communicator ? state_of(communicator) : ncclSuccess;
+    if (!is_error(state)) continue;
+
+    lock.unlock();
+    return abort_for(call, state);
+  }
+}
+
+void Communicators::abort_for(const Call& call, ncclResult_t result) {
+  const std::string details = ncclGetLastError(nullptr);
+  if (result == ncclRemoteError) leave_time_for_supervisor();
+
+  abort(text(title(call), ": NCCL failed: ", ncclGetErrorString(result), details.empty() ? "" : ": ", details,
+             shared_memory_advice()));
+}
+
+void Communicators::abort(const std::string& cause) {
+  const std::lock_guard lock(mutex_);
+  if (!failure_.empty()) return;
+
+  // First, so that nobody takes what an aborted kernel leaves behind for a result.
+  failure_ = cause;
+  backend(setup_.device).runtime.mark_failed(cause);
+
+  setup_.mesh.close(cause);
+  release_all(ncclCommAbort);
+}
+
+void Communicators::throw_if_failed() {
+  const std::lock_guard lock(mutex_);
+  if (!failure_.empty()) fail(failure_);
+}
+
+bool Communicators::have_failed() {
+  const std::lock_guard lock(mutex_);
+  return !failure_.empty();
+}
+
+void Communicators::destroy() {
+  std::unique_lock lock(mutex_);
+
+  // The host may still be sending this rank's last data to another machine, which an abort would drop.
+  const Deadline deadline(setup_.deadline);
+  const bool is_sound = std::all_of(by_ranks_.begin(), by_ranks_.end(),
+                                    [&](const auto& entry) { return finalize(entry.second, deadline); });
+
+  release_all(is_sound ? ncclCommDestroy : ncclCommAbort);
+  released_.wait_for(lock, time_to_release, [&] { return being_released_ == 0; });
+}
+
+// A release waits for the graphs that use the communicator, and for the stream, on which another
+// communicator's kernel may be stuck. So each has a thread of its own.
+void Communicators::release_all(ncclResult_t (*release)(ncclComm_t)) {
+  for (const auto& entry : std::exchange(by_ranks_, {})) {
+    if (!entry.second) continue;
+
+    ++being_released_;
+    std::thread([this, release, communicator = entry.second] {
+      // Nothing is left to try if either of these fails.
+      if (cudaSetDevice(setup_.device.index()) == cudaSuccess) release(communicator);
+
+      const std::lock_guard lock(mutex_);
+      --being_released_;
+      released_.notify_all();
+    }).detach();
+  }
+}
+
+}  // namespace tandem::detail

@@ -1,0 +1,18 @@
+#include <tandem/core/internal/fail.h>
+#include <tandem/distributed/comm/nccl/nccl.h>
+
+namespace tandem::detail {
+
+bool is_built_with_nccl() {
+  return false;
+}
+
+std::string gpu_identity(Device device) {
+  return to_string(device);
+}
+
+std::unique_ptr<NcclQueue> open_nccl(const NcclSetup&) {
+  fail("dist::init: this build has no NCCL");
+}
+
+}  // namespace tandem::detail

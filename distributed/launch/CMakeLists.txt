@@ -1,0 +1,16 @@
+find_package(Threads REQUIRED)
+
+tandem_module(launch USES core SOURCES
+  children.cpp
+  launchers.cpp
+  lifeline.cpp
+  process.cpp
+  ranks_text.cpp
+  rendezvous.cpp
+  supervisor.cpp
+  world.cpp
+  store/client.cpp
+  store/server.cpp
+  store/socket.cpp)
+
+target_link_libraries(tandem_launch PRIVATE Threads::Threads)

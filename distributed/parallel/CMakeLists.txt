@@ -1,0 +1,13 @@
+tandem_module(parallel USES comm autograd optim HEADERS averaged_buffers.h gradient_sync.h pipeline.h SOURCES
+  averaged_buffers.cpp
+  gradient_sync.cpp
+  pipeline/chain.cpp
+  pipeline/pipeline.cpp
+  pipeline/schedule.cpp
+  sync/buckets.cpp
+  sync/non_finite.cpp
+  sync/reducer.cpp
+  sync/replicas.cpp
+  sync/sharded_parameters.cpp
+  sync/table_exchange.cpp
+  sync/weighted_step.cpp)

@@ -1,0 +1,38 @@
+#include <algorithm>
+#include <utility>
+
+#include <tandem/core/factories.h>
+#include <tandem/core/internal/tensor_impl.h>
+#include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/parallel/sync/sharded_parameters.h>
+
+namespace tandem::detail {
+
+ShardedParameters::ShardedParameters(dist::Group group, int64_t elements)
+    : group_(std::move(group)),
+      values_(zeros({elements}, {.device = group_.device()})),
+      own_values_(values_.reshape({group_.size(), elements / group_.size()})[group_.rank()]) {}
+
+void ShardedParameters::add(const Tensor& parameter, int64_t offset) {
+  const Tensor place = values_.slice(0, offset, offset + parameter.numel()).reshape(parameter.shape());
+  place.copy_(parameter.detach());
+  replace_data(parameter, place);
+
+  const auto start_of = [&](int rank) {
+    return std::clamp<int64_t>(rank * own_values_.numel() - offset, 0, parameter.numel());
+  };
+
+  leaves_.push_back(leaf_of(parameter));
+  leaves_.back()->slice = Slice{.begin = start_of(group_.rank()), .end = start_of(group_.rank() + 1)};
+}
+
+void ShardedParameters::start_gather() {
+  bool is_updated = false;
+  for (Leaf* leaf : leaves_) {
+    is_updated |= std::exchange(leaf->awaits_gather, false);
+  }
+
+  if (is_updated) group_.impl().start_all_gather(values_, own_values_);
+}
+
+}  // namespace tandem::detail
