@@ -76,7 +76,7 @@ Tensor Backward::buffer(int input) {
 
 RowSparse sparse_grad(const Tensor& leaf) {
   const Leaf* slot = leaf_of(leaf);
-  return slot ? slot->rows : RowSparse();
+  return slot ? slot->rows() : RowSparse();
 }
 
 }  // namespace autograd

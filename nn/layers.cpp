@@ -23,7 +23,8 @@ Tensor initial_table(int64_t rows, int64_t width, std::optional<int64_t> padding
   Tensor table = randn({rows, width});
   if (padding_id) table[*padding_id].fill_(0);
 
-  detail::leaf_of(table.requires_grad_())->expects_rows = sparse;
+  table.requires_grad_();
+  if (sparse) detail::leaf_of(table)->expect_rows();
   return table;
 }
 

@@ -78,7 +78,7 @@ void Module::to(Device device) {
 
   for (const auto& [name, tensor] : members) {
     const Leaf* leaf = leaf_of(tensor);
-    if (leaf && leaf->owner)
+    if (leaf && !leaf->is_local())
       fail("to: '", name, "' belongs to a GradientSync; move the module before making that");
   }
 

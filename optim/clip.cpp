@@ -9,7 +9,7 @@ namespace tandem::optim {
 Tensor clip_grad_norm(const NamedTensors& parameters, double max_norm) {
   for (const auto& [name, tensor] : parameters) {
     const detail::Leaf* leaf = detail::leaf_of(tensor);
-    if (!leaf || !leaf->slice) continue;
+    if (!leaf || !leaf->placement().slice()) continue;
 
     detail::fail("clip_grad_norm: this rank has only a slice of the gradient of '", name,
                  "'; call clip_grad_norm on its GradientSync");

@@ -70,7 +70,7 @@ class Pass {
     if (--vertex.waiting_for > 0 || !vertex.is_leaf()) return;
 
     auto& leaf = static_cast<Leaf&>(vertex);
-    if (leaf.owner) leaf.owner->on_gradient_complete(leaf);
+    leaf.placement().on_gradient_ready(leaf);
   }
 
   Vertex& root_;

@@ -13,72 +13,85 @@ Tensor Slice::of(const Tensor& whole) const {
   return reinterpret(whole, whole.dtype(), {end - begin}, begin * size_of(whole.dtype()));
 }
 
+Part Placement::part_to_update(Leaf& leaf, bool /*is_elementwise*/) {
+  return {leaf.gradient()};
+}
+
 Tensor Leaf::grad() const {
-  if (slice && has_dense && !awaits_reduction) {
+  if (has_dense_ && placement().slice() && !placement().awaits_reduction(*this)) {
     fail("grad: with shard_optimizer, a rank has only a slice of the gradient of the parameter ", shape_);
   }
-  if (!rows.defined()) return has_dense ? dense : Tensor();
+  if (!rows_.defined()) return has_dense_ ? dense_ : Tensor();
 
   Tensor table = empty(shape_, options_);
-  densify(table, rows);
+  densify(table, rows_);
   return table;
 }
 
 void Leaf::zero_grad() {
-  has_dense = false;
-  rows = {};
-  awaits_reduction = false;
+  has_dense_ = false;
+  rows_ = {};
 }
 
 void Leaf::receive(const Tensor& gradient) {
-  if (has_dense) {
-    compute_into(dense, BinaryOp::add, dense, gradient);
+  if (has_dense_) {
+    compute_into(dense_, BinaryOp::add, dense_, gradient);
   } else if (!buffer().is_same(gradient)) {
-    dense.copy_(gradient);
+    dense_.copy_(gradient);
   }
 
-  if (rows.defined()) backend(dense).embedding.add_rows(dense, std::exchange(rows, {}));
-  has_dense = true;
-  awaits_reduction = owner != nullptr;
+  if (rows_.defined()) backend(dense_).embedding.add_rows(dense_, std::exchange(rows_, {}));
+  has_dense_ = true;
+  ++gradients_received_;
 }
 
 void Leaf::receive(const RowSparse& gradient) {
   EmbeddingKernels& kernels = backend(options_.device).embedding;
 
-  if (has_dense) {
-    kernels.add_rows(dense, gradient);
-  } else if (rows.defined()) {
-    const RowSparse parts[] = {rows, gradient};
-    rows = kernels.merge(parts, shape_[0]);
+  if (has_dense_) {
+    kernels.add_rows(dense_, gradient);
+  } else if (rows_.defined()) {
+    const RowSparse parts[] = {rows_, gradient};
+    rows_ = kernels.merge(parts, shape_[0]);
   } else {
-    rows = gradient;
+    rows_ = gradient;
   }
-  awaits_reduction = owner != nullptr;
+  ++gradients_received_;
 }
 
 Tensor Leaf::buffer() {
-  if (has_dense) return empty(shape_, options_);
+  if (has_dense_) return empty(shape_, options_);
 
-  if (!dense.defined()) dense = empty(shape_, options_);
-  mark_changed(dense);
-  return dense;
+  if (!dense_.defined()) dense_ = empty(shape_, options_);
+  mark_changed(dense_);
+  return dense_;
 }
 
 Gradient Leaf::gradient() const {
-  return has_dense ? Gradient{.values = dense} : Gradient{.values = rows.values, .ids = rows.ids};
+  return has_dense_ ? Gradient{.values = dense_} : Gradient{.values = rows_.values, .ids = rows_.ids};
+}
+
+Gradient Leaf::held_gradient() const {
+  const std::optional<Slice> slice = placement().slice();
+  return slice ? Gradient{.values = slice->of(dense_)} : gradient();
 }
 
 void Leaf::make_dense() {
-  if (has_dense) return;
+  if (has_dense_) return;
 
-  densify(buffer(), std::exchange(rows, {}));
-  has_dense = true;
+  densify(buffer(), std::exchange(rows_, {}));
+  has_dense_ = true;
+}
+
+void Leaf::keep_gradient_in(const Tensor& memory) {
+  if (has_dense_) memory.copy_(dense_);
+  dense_ = memory;
 }
 
 void Leaf::move_to(Device device) {
   options_.device = device;
-  dense = has_dense ? dense.to(device) : Tensor();
-  if (rows.defined()) rows = {rows.ids.to(device), rows.values.to(device)};
+  dense_ = has_dense_ ? dense_.to(device) : Tensor();
+  if (rows_.defined()) rows_ = {rows_.ids.to(device), rows_.values.to(device)};
 }
 
 Leaf* leaf_of(const Tensor& tensor) {

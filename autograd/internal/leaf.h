@@ -1,36 +1,11 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
+#include <tandem/autograd/internal/placement.h>
 #include <tandem/autograd/internal/vertex.h>
-#include <tandem/core/internal/kernels.h>
 
 namespace tandem::detail {
-
-class Leaf;
-
-/// A run of a parameter's elements, in row-major order. It may be empty.
-struct Slice {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  /// A flat view of these elements of `whole`, which is contiguous.
-  Tensor of(const Tensor& whole) const;
-
-  bool operator==(const Slice&) const = default;
-};
-
-/// Whoever combines a leaf's gradient across ranks.
-class LeafOwner {
- public:
-  virtual ~LeafOwner() = default;
-
-  /// The running backward pass has nothing more to add to `leaf`.
-  virtual void on_gradient_complete(Leaf& leaf) = 0;
-
-  /// Collective: completes all its parameters that await a gather.
-  virtual void gather_parameters() = 0;
-};
 
 /// A tensor that requires grad and that no op made, such as a parameter. It keeps its gradient.
 ///
@@ -49,39 +24,48 @@ class Leaf final : public Vertex {
   void receive(const RowSparse& gradient) override;
   Tensor buffer() override;
 
-  bool has_gradient() const { return has_dense || rows.defined(); }
+  bool has_gradient() const { return has_dense_ || rows_.defined(); }
+  int64_t gradients_received() const { return gradients_received_; }
 
-  /// The gradient as kernels take it.
+  /// The gradient, if it is of that kind.
+  Tensor dense() const { return has_dense_ ? dense_ : Tensor(); }
+  const RowSparse& rows() const { return rows_; }
+
+  /// The gradient as kernels take it: all of it, or the placement's slice.
   Gradient gradient() const;
+  Gradient held_gradient() const;
 
   /// Turns a row-sparse gradient into a dense one, and no gradient into zeros.
   void make_dense();
 
+  /// For a leaf that has no dense gradient.
+  void replace_rows(RowSparse rows) { rows_ = std::move(rows); }
+
+  /// From now on the dense gradient lies in `memory`, which is contiguous.
+  void keep_gradient_in(const Tensor& memory);
+
   /// After the tensor moved to another device. The gradient moves with it.
   void move_to(Device device);
 
-  /// Contiguous, allocated on first use and then kept. An owner may put a slice of its own memory here.
-  Tensor dense;
-  bool has_dense = false;
-  RowSparse rows;
+  /// A sparse embedding says so before backward, since ranks must agree in advance on what travels as rows.
+  void expect_rows() { expects_rows_ = true; }
+  bool expects_rows() const { return expects_rows_ || rows_.defined(); }
 
-  /// Set by a sparse embedding module or lookup, for owners that must know in advance.
-  bool expects_rows = false;
+  Placement& placement() const { return placement_ ? *placement_ : local_placement; }
+  bool is_local() const { return placement_ == nullptr; }
 
-  LeafOwner* owner = nullptr;
+  /// Null makes it local again.
+  void place(std::unique_ptr<Placement> placement) { placement_ = std::move(placement); }
 
-  /// Set whenever an owned leaf receives a gradient, and cleared by the owner or `zero_grad`. Stepping or
-  /// clipping meanwhile is an error.
-  bool awaits_reduction = false;
+ private:
+  static inline Placement local_placement;
 
-  /// Optional, from the owner: a float32 scalar on the device that is 0 if no rank had a gradient.
-  Tensor used;
-
-  /// Optional, from the owner: the only elements whose reduced gradient is here, and that this rank updates.
-  std::optional<Slice> slice;
-
-  /// Set by an optimizer that has updated the slice, and cleared by the owner.
-  bool awaits_gather = false;
+  Tensor dense_;  ///< Contiguous, allocated on first use and then kept.
+  bool has_dense_ = false;
+  RowSparse rows_;
+  bool expects_rows_ = false;
+  int64_t gradients_received_ = 0;
+  std::unique_ptr<Placement> placement_;
 };
 
 /// Null unless `tensor` is a leaf that requires grad.

@@ -32,7 +32,7 @@ int64_t check_lookup(const char* op, const Tensor& ids, const Tensor& table,
 
 /// Tells a GradientSync, before backward, that this table's gradient will be rows.
 void announce_rows(const Tensor& table) {
-  if (Leaf* leaf = leaf_of(table)) leaf->expects_rows = true;
+  if (Leaf* leaf = leaf_of(table)) leaf->expect_rows();
 }
 
 /// The backward of both lookups. It needs nothing of the table but its shape.

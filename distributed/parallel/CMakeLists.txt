@@ -6,8 +6,10 @@ tandem_module(parallel USES comm autograd optim HEADERS averaged_buffers.h gradi
   pipeline/schedule.cpp
   sync/buckets.cpp
   sync/non_finite.cpp
+  sync/placements.cpp
   sync/reducer.cpp
   sync/replicas.cpp
   sync/sharded_parameters.cpp
+  sync/sync_state.cpp
   sync/table_exchange.cpp
   sync/weighted_step.cpp)

@@ -13,15 +13,11 @@ namespace tandem::detail {
 Leaf* leaf_with_gradient(const char* op, const std::string& name, const Tensor& parameter) {
   Leaf* leaf = leaf_of(parameter);
 
-  if (leaf && leaf->awaits_reduction) {
+  if (leaf && leaf->placement().awaits_reduction(*leaf)) {
     fail(op, ": the gradient of '", name,
          "' has not been reduced across ranks; call backward on its GradientSync, not on the loss");
   }
   return leaf && leaf->has_gradient() ? leaf : nullptr;
-}
-
-Gradient held_gradient(const Leaf& leaf) {
-  return leaf.slice ? Gradient{.values = leaf.slice->of(leaf.dense)} : leaf.gradient();
 }
 
 PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {
@@ -37,7 +33,7 @@ PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {
     check_same_device("clip_grad_norm", parameters.front().tensor, tensor);
 
     seen.push_back(leaf);
-    gradients.push_back(held_gradient(*leaf));
+    gradients.push_back(leaf->held_gradient());
   }
   return gradients;
 }

@@ -13,9 +13,6 @@ class Leaf;
 /// Null if `parameter` has no gradient. Throws, in the name of `op`, if that still awaits its reduction.
 Leaf* leaf_with_gradient(const char* op, const std::string& name, const Tensor& parameter);
 
-/// The leaf's gradient, or this rank's slice of it.
-Gradient held_gradient(const Leaf& leaf);
-
 /// The held gradients that exist, each once. Throws for one that still awaits its reduction.
 PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters);
 

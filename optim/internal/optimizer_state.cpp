@@ -103,13 +103,13 @@ void OptimizerState::step() {
         settings.lazy || (moments_kept(settings) == 0 && settings.options.weight_decay == 0);
     if (!skips_absent_rows) leaf->make_dense();
 
-    prepare(slot, leaf->slice);
+    const Part part = leaf->placement().part_to_update(*leaf, /*is_elementwise=*/true);
+    prepare(slot, part.slice);
     ParameterUpdate& update = updates_.emplace_back(slot.update);
-    update.gradient = held_gradient(*leaf);
-    update.used = leaf->used;
+    update.gradient = part.gradient;
+    update.used = part.used;
 
     if (slot.slice) update.parameter = slot.slice->of(update.parameter);
-    leaf->awaits_gather = slot.slice.has_value();
   }
 
   for (auto first = updates_.begin(); first != updates_.end();) {
@@ -129,8 +129,7 @@ void OptimizerState::step() {
   updates_.clear();
 
   for (const Slot& slot : slots_) {
-    const Leaf* leaf = slot.slice ? leaf_of(slot.update.parameter) : nullptr;
-    if (leaf && leaf->awaits_gather) leaf->owner->gather_parameters();
+    if (const Leaf* leaf = leaf_of(slot.update.parameter)) leaf->placement().after_update();
   }
 }
 

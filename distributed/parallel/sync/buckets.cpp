@@ -7,6 +7,7 @@
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/sync/buckets.h>
+#include <tandem/distributed/parallel/sync/placements.h>
 
 namespace tandem::detail {
 namespace {
@@ -16,11 +17,6 @@ constexpr int64_t float_bytes = sizeof(float);
 int64_t padded_elements(const Shape& shape) {
   const int64_t bytes = std::accumulate(shape.begin(), shape.end(), float_bytes, std::multiplies());
   return aligned_bytes(bytes) / float_bytes;
-}
-
-void move_gradient(Leaf& leaf, const Tensor& slice) {
-  if (leaf.has_dense) slice.copy_(leaf.dense);
-  leaf.dense = slice;
 }
 
 }  // namespace
@@ -37,8 +33,8 @@ Buckets::Buckets(dist::Group group, const NamedTensors& parameters, const dist::
 
   int64_t flag = 1;
   for (Slot& slot : slots_) {
-    move_gradient(*slot.leaf,
-                  reinterpret(buffer, DType::float32, slot.leaf->shape(), slot.offset * float_bytes));
+    slot.leaf->keep_gradient_in(
+        reinterpret(buffer, DType::float32, slot.leaf->shape(), slot.offset * float_bytes));
     slot.used = tail_[flag++];
   }
 
@@ -132,7 +128,7 @@ void Buckets::finish(const Tensor& weight) {
   if (rounded_gradients_.defined()) gradients_.copy_(rounded_gradients_);
 
   for (const Slot& slot : slots_) {
-    slot.leaf->used = slot.used;
+    used_flag(*slot.leaf) = slot.used;
   }
 
   // No sooner, since backward checks that the weights are those that forward saw.
@@ -160,7 +156,7 @@ void Buckets::prepare(const Bucket& bucket) {
     Leaf& leaf = *slots_[index].leaf;
 
     // Making the rows dense would silently change what a lazy optimizer does.
-    if (leaf.rows.defined() && !leaf.has_dense) {
+    if (leaf.rows().defined()) {
       fail("GradientSync: the parameter of shape ", leaf.shape(), " has a row-sparse gradient, but had none ",
            "in the first step; make it the weight of an nn::Embedding with .sparse = true");
     }

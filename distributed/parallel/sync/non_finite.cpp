@@ -7,6 +7,7 @@
 #include <tandem/distributed/comm/call.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/sync/non_finite.h>
+#include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/optim/internal/clipping.h>
 
 namespace tandem::detail {
@@ -44,7 +45,7 @@ void NonFiniteGuard::judge_step(std::span<Leaf* const> leaves) {
   const Device device = everyone_.device();
   PooledVector<Gradient> cancelled;
   for (const Leaf* leaf : leaves) {
-    if (leaf->has_gradient()) cancelled.push_back(held_gradient(*leaf));
+    if (leaf->has_gradient()) cancelled.push_back(leaf->held_gradient());
   }
 
   found_[everyone_.size()].copy_(is_non_finite(squared_norm(cancelled, device)));
@@ -55,17 +56,17 @@ void NonFiniteGuard::judge_step(std::span<Leaf* const> leaves) {
   totals_ += (found_ > 0).to(DType::int64);
   skipped_ += is_bad.to(DType::int64);
 
-  // The flags that optimizers look at are scaled with the gradients, in the same launch. Leaves may share
-  // one.
+  // The flags that optimizers look at are scaled in the same launch as the gradients. Leaves may share one.
   const size_t first_flag = cancelled.size();
   for (Leaf* leaf : leaves) {
     if (!leaf->has_gradient()) continue;
 
-    const auto is_its_flag = [&](const Gradient& flag) { return flag.values.is_same(leaf->used); };
-    if (!leaf->used.defined()) {
-      leaf->used = factor;
+    Tensor& used = used_flag(*leaf);
+    const auto is_its_flag = [&](const Gradient& flag) { return flag.values.is_same(used); };
+    if (!used.defined()) {
+      used = factor;
     } else if (std::none_of(cancelled.begin() + first_flag, cancelled.end(), is_its_flag)) {
-      cancelled.push_back({.values = leaf->used});
+      cancelled.push_back({.values = used});
     }
   }
   if (!cancelled.empty()) backend(device).optimizer.scale(cancelled, factor);

@@ -74,7 +74,7 @@ void Reducer::plan(bool sums_weights) {
     if (leaf == nullptr) continue;
 
     trained.push_back(parameter);
-    expects_rows.push_back(leaf->expects_rows || leaf->rows.defined());
+    expects_rows.push_back(leaf->expects_rows());
   }
 
   const Tensor any_expects_rows = tensor(expects_rows);

@@ -21,15 +21,18 @@ void ShardedParameters::add(const Tensor& parameter, int64_t offset) {
   const auto start_of = [&](int rank) {
     return std::clamp<int64_t>(rank * own_values_.numel() - offset, 0, parameter.numel());
   };
+  const Slice slice = {.begin = start_of(group_.rank()), .end = start_of(group_.rank() + 1)};
 
-  leaves_.push_back(leaf_of(parameter));
-  leaves_.back()->slice = Slice{.begin = start_of(group_.rank()), .end = start_of(group_.rank() + 1)};
+  Leaf& leaf = *leaf_of(parameter);
+  auto placement = std::make_unique<OptimizerSharded>(Replicated::of(leaf), group_, slice);
+  placements_.push_back(placement.get());
+  leaf.place(std::move(placement));
 }
 
 void ShardedParameters::start_gather() {
   bool is_updated = false;
-  for (Leaf* leaf : leaves_) {
-    is_updated |= std::exchange(leaf->awaits_gather, false);
+  for (OptimizerSharded* placement : placements_) {
+    is_updated |= placement->take_update();
   }
 
   if (is_updated) group_.impl().start_all_gather(values_, own_values_);

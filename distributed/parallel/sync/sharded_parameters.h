@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include <tandem/autograd/internal/leaf.h>
-#include <tandem/distributed/group.h>
+#include <tandem/distributed/parallel/sync/placements.h>
 
 namespace tandem::detail {
 
@@ -17,7 +16,7 @@ class ShardedParameters {
   /// `elements` is a multiple of the group's size.
   ShardedParameters(dist::Group group, int64_t elements);
 
-  /// Moves `parameter` to `offset` in the buffer, and gives its leaf this rank's Slice of it.
+  /// Moves `parameter` to `offset` in the buffer, and makes its placement OptimizerSharded.
   void add(const Tensor& parameter, int64_t offset);
 
   /// If an optimizer has updated its slices here, starts to fetch the other ranks'.
@@ -27,7 +26,7 @@ class ShardedParameters {
   dist::Group group_;
   Tensor values_;
   Tensor own_values_;
-  std::vector<Leaf*> leaves_;
+  std::vector<OptimizerSharded*> placements_;
 };
 
 }  // namespace tandem::detail

@@ -8,6 +8,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/table_exchange.h>
 
 namespace tandem::detail {
@@ -36,10 +37,10 @@ struct Gathered {
 };
 
 Offer offer_of(const Leaf& table) {
-  return {.rows = table.rows.defined() ? table.rows.ids.numel() : 0,
+  return {.rows = table.rows().defined() ? table.rows().ids.numel() : 0,
           .has_gradient = table.has_gradient(),
-          .is_dense = table.has_dense,
-          .has_used_flag = table.used.defined()};
+          .is_dense = table.dense().defined(),
+          .has_used_flag = used_flag(table).defined()};
 }
 
 RowSparse no_rows(int64_t width) {
@@ -48,7 +49,7 @@ RowSparse no_rows(int64_t width) {
 
 /// One round trip, straight from the gradient's memory.
 Gathered gather_on_host(const dist::Group& group, const Leaf& table) {
-  const RowSparse rows = table.rows.defined() ? table.rows : no_rows(table.shape()[1]);
+  const RowSparse rows = table.rows().defined() ? table.rows() : no_rows(table.shape()[1]);
   const Tensor offer = empty({sizeof(Offer)}, {.dtype = DType::uint8});
   *static_cast<Offer*>(offer.raw_data()) = offer_of(table);
 
@@ -90,7 +91,7 @@ class Packets {
 PooledVector<Offer> gather_offers(const dist::Group& group, const Leaf& table) {
   Offer mine = offer_of(table);
   mine.is_capturing = backend(group.device()).runtime.is_capturing();
-  if (!mine.is_capturing && mine.rows > 0) mine.rows = sum(table.rows.ids >= 0).item<int64_t>();
+  if (!mine.is_capturing && mine.rows > 0) mine.rows = sum(table.rows().ids >= 0).item<int64_t>();
 
   PooledVector<Offer> offers(group.size());
   group.impl().all_gather_bytes(call, offers.data(), &mine, sizeof mine);
@@ -119,20 +120,20 @@ Gathered gather_on_gpu(const dist::Group& group, const Leaf& table) {
 
   const RowSparse& mine = gathered.rows[group.rank()];
   if (const int64_t count = mine.ids.numel(); count > 0) {
-    mine.ids.copy_(table.rows.ids.slice(0, 0, count));
-    mine.values.copy_(table.rows.values.slice(0, 0, count));
+    mine.ids.copy_(table.rows().ids.slice(0, 0, count));
+    mine.values.copy_(table.rows().values.slice(0, 0, count));
   }
 
   if (capacity > 0) group.impl().all_gather(packets.bytes(), packets.bytes()[group.rank()]);
   return gathered;
 }
 
-void sum_used_flags(const dist::Group& group, Leaf& table) {
+void sum_used_flags(const dist::Group& group, const Leaf& table) {
   const Tensor used = full({}, table.has_gradient() ? 1 : 0, table.options());
-  if (table.has_gradient() && table.used.defined()) used.copy_(table.used);
+  if (table.has_gradient() && used_flag(table).defined()) used.copy_(used_flag(table));
 
   group.impl().all_reduce(used);
-  table.used = used;
+  used_flag(table) = used;
 }
 
 }  // namespace
@@ -146,9 +147,9 @@ void sum_table_gradient(const dist::Group& group, Leaf& table) {
 
   if (gathered.any(&Offer::is_dense)) {
     table.make_dense();
-    group.impl().all_reduce(table.dense);
+    group.impl().all_reduce(table.dense());
   } else {
-    table.rows = backend(group.device()).embedding.merge(gathered.rows, table.shape()[0]);
+    table.replace_rows(backend(group.device()).embedding.merge(gathered.rows, table.shape()[0]));
   }
 }
 

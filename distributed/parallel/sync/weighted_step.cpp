@@ -7,6 +7,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/weighted_step.h>
 
 namespace tandem::detail {
@@ -20,6 +21,10 @@ void check_loss(const char* call, const Tensor& loss, Device device) {
     fail(call, ": the loss is on ", loss.device(), ", but the team is on ", device);
 }
 
+Tensor copy_if_defined(const Tensor& tensor) {
+  return tensor.defined() ? tensor.clone() : tensor;
+}
+
 }  // namespace
 
 void SetAside::take_from(std::span<Leaf* const> leaves) {
@@ -29,9 +34,9 @@ void SetAside::take_from(std::span<Leaf* const> leaves) {
     if (!leaf->has_gradient()) continue;
 
     entries_.push_back({.leaf = leaf,
-                        .dense = leaf->has_dense ? leaf->dense.clone() : Tensor(),
-                        .rows = leaf->rows,
-                        .used = leaf->used.defined() ? leaf->used.clone() : Tensor()});
+                        .dense = copy_if_defined(leaf->dense()),
+                        .rows = leaf->rows(),
+                        .used = copy_if_defined(used_flag(*leaf))});
     leaf->zero_grad();
   }
 }
@@ -51,12 +56,13 @@ void SetAside::give_back_all() {
 
 void SetAside::give_back(Entry& entry) {
   Leaf& leaf = *std::exchange(entry.leaf, nullptr);
+  Tensor& used = used_flag(leaf);
 
   // A gradient without a flag is used for certain.
   if (!leaf.has_gradient() || !entry.used.defined()) {
-    leaf.used = entry.used;
-  } else if (leaf.used.defined()) {
-    leaf.used = leaf.used + entry.used;
+    used = entry.used;
+  } else if (used.defined()) {
+    used = used + entry.used;
   }
 
   if (entry.dense.defined()) {
@@ -104,7 +110,7 @@ void WeightedStep::backward(const char* call, const Tensor& loss, Operand count,
 
 void WeightedStep::set_used_flags(const Tensor& flag) const {
   for (Leaf* leaf : leaves_) {
-    leaf->used = flag;
+    used_flag(*leaf) = flag;
   }
 }
 
@@ -155,7 +161,9 @@ void WeightedStep::settle(Leaf& leaf) {
   }
 
   // Rows of zeros would still move under a lazy optimizer, so their ids become RowSparse::unused.
-  if (leaf.rows.defined()) leaf.rows.ids = (leaf.rows.ids + 1) * has_samples_.to(DType::int64) - 1;
+  if (const RowSparse& rows = leaf.rows(); rows.defined()) {
+    leaf.replace_rows({(rows.ids + 1) * has_samples_.to(DType::int64) - 1, rows.values});
+  }
 
   earlier_batches_.give_back(leaf);
 }
@@ -165,7 +173,7 @@ void WeightedStep::end() {
   is_open_ = false;
 
   for (Leaf* leaf : leaves_) {
-    leaf->awaits_reduction = false;
+    Replicated::of(*leaf).mark_reduced(*leaf);
   }
 }
 

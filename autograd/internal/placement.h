@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+
+#include <tandem/core/internal/kernels.h>
+
+namespace tandem::detail {
+
+class Leaf;
+
+/// A run of a parameter's elements, in row-major order. It may be empty.
+struct Slice {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  /// A flat view of these elements of `whole`, which is contiguous.
+  Tensor of(const Tensor& whole) const;
+
+  bool operator==(const Slice&) const = default;
+};
+
+/// What a rank updates of a parameter.
+struct Part {
+  Gradient gradient;
+  std::optional<Slice> slice = {};  ///< Without one, the whole parameter.
+  Tensor used = {};                 ///< An optional float32 scalar on the device: 0 cancels the update.
+};
+
+/// How a parameter is spread over the ranks. Backward, clipping and the optimizers know no more of that than
+/// these calls, any of which but the const ones may be collective.
+///
+/// This class is the placement of a local parameter. Those of a GradientSync derive from it.
+class Placement {
+ public:
+  virtual ~Placement() = default;
+
+  /// The running backward pass has nothing more to add to the gradient.
+  virtual void on_gradient_ready(Leaf&) {}
+
+  /// Whether the gradient is still this rank's alone, which makes clipping or stepping an error.
+  virtual bool awaits_reduction(const Leaf&) const { return false; }
+
+  /// The only elements whose gradient this rank has, if that is not all of them.
+  virtual std::optional<Slice> slice() const { return {}; }
+
+  /// For a leaf that has a gradient. Only an elementwise update can be given a slice.
+  virtual Part part_to_update(Leaf& leaf, bool is_elementwise);
+
+  /// The optimizer has updated the parts of all its parameters.
+  virtual void after_update() {}
+};
+
+}  // namespace tandem::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <utility>
+
+#include <tandem/autograd/internal/leaf.h>
+#include <tandem/distributed/group.h>
+
+// The placements that a GradientSync gives its parameters.
+namespace tandem::detail {
+
+class SyncState;
+
+/// Every rank holds the whole parameter, and updates it with the same sum of gradients.
+class Replicated : public Placement {
+ public:
+  explicit Replicated(SyncState& sync) : sync_(sync) {}
+
+  /// The placement of a leaf that belongs to a GradientSync.
+  static Replicated& of(const Leaf& leaf) { return static_cast<Replicated&>(leaf.placement()); }
+
+  void on_gradient_ready(Leaf& leaf) override;
+  bool awaits_reduction(const Leaf& leaf) const override;
+  Part part_to_update(Leaf& leaf, bool is_elementwise) override;
+
+  void mark_reduced(const Leaf& leaf) { gradients_reduced_ = leaf.gradients_received(); }
+
+  /// An optional float32 scalar on the device, which is 0 if no rank had a gradient or the step is skipped.
+  Tensor used;
+
+ protected:
+  SyncState& sync_;
+
+ private:
+  int64_t gradients_reduced_ = -1;
+};
+
+/// Every rank holds the whole parameter, but gets the sum of only a slice of its gradient. It updates that
+/// slice, and fetches the others' (ZeRO stage 1).
+class OptimizerSharded final : public Replicated {
+ public:
+  OptimizerSharded(const Replicated& so_far, dist::Group group, Slice slice)
+      : Replicated(so_far), group_(std::move(group)), slice_(slice) {}
+
+  std::optional<Slice> slice() const override { return slice_; }
+  Part part_to_update(Leaf& leaf, bool is_elementwise) override;
+  void after_update() override;
+
+  /// Whether the slice was updated since this was last asked.
+  bool take_update() { return std::exchange(is_updated_, false); }
+
+ private:
+  dist::Group group_;
+  Slice slice_;
+  bool is_updated_ = false;
+};
+
+/// The `used` flag of a leaf that belongs to a GradientSync.
+inline Tensor& used_flag(const Leaf& leaf) {
+  return Replicated::of(leaf).used;
+}
+
+}  // namespace tandem::detail
