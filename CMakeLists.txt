@@ -21,7 +21,13 @@ add_library(tandem::tandem ALIAS tandem)
 set_target_properties(tandem PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_compile_features(tandem PUBLIC cxx_std_20)
 target_link_options(tandem PRIVATE LINKER:-Bsymbolic-functions)
-tandem_include_root(tandem PUBLIC ${PROJECT_SOURCE_DIR}/tandem.h)
+tandem_include_root(tandem PUBLIC ${PROJECT_SOURCE_DIR}/tandem.h ${PROJECT_SOURCE_DIR}/cuda.h)
+
+# For users' kernels: BFloat16 in device code, and the library's own CUDA runtime in place of a static one.
+target_compile_options(tandem INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr>)
+if(TANDEM_WITH_CUDA)
+  target_link_libraries(tandem INTERFACE $<BUILD_INTERFACE:CUDA::cudart>)
+endif()
 
 foreach(module core cpu_kernels cuda_kernels autograd nn optim data distributed)
   add_subdirectory(${module})

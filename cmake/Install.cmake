@@ -7,15 +7,16 @@ include(GNUInstallDirs)
 set_target_properties(tandem PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS tandem EXPORT tandem INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
-install(FILES tandem.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tandem)
+install(FILES tandem.h cuda.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tandem)
 foreach(module core autograd nn optim data distributed)
   file(GLOB headers CONFIGURE_DEPENDS ${module}/*.h)
   install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tandem/${module})
 endforeach()
 
-# The library's own dependencies are private, so the exported target is the whole package.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tandem)
-install(EXPORT tandem NAMESPACE tandem:: FILE TandemConfig.cmake DESTINATION ${package_folder})
+install(EXPORT tandem NAMESPACE tandem:: FILE TandemTargets.cmake DESTINATION ${package_folder})
 
+configure_file(cmake/TandemConfig.cmake.in TandemConfig.cmake @ONLY)
 write_basic_package_version_file(TandemConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/TandemConfigVersion.cmake DESTINATION ${package_folder})
+install(FILES ${PROJECT_BINARY_DIR}/TandemConfig.cmake ${PROJECT_BINARY_DIR}/TandemConfigVersion.cmake cmake/Cuda20.cmake
+  DESTINATION ${package_folder})

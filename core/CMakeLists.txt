@@ -4,6 +4,7 @@ tandem_module(core SOURCES
   copies.cpp
   device.cpp
   factories.cpp
+  kernel_arguments.cpp
   no_grad.cpp
   pooled.cpp
   printing.cpp

@@ -106,6 +106,11 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
   return *this;
 }
 
+void Tensor::count_write() const {
+  check_writable("mutable_data", *this);
+  mark_changed(*this);
+}
+
 namespace detail {
 
 void check_writable(const char* op, const Tensor& destination) {

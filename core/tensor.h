@@ -103,6 +103,13 @@ class Tensor {
   }
   void* raw_data() const;
 
+  /// `data`, for writing. It counts as a write in place, so backward notices if it needed the old values.
+  template <class T>
+  T* mutable_data() const {
+    count_write();
+    return data<T>();
+  }
+
   // Autograd.
 
   bool requires_grad() const;
@@ -127,6 +134,7 @@ class Tensor {
   int64_t item_as_integer() const;
   Tensor on_host_as(DType dtype) const;
   void* data_as(DType dtype) const;
+  void count_write() const;
 
   std::shared_ptr<detail::TensorImpl> impl_;
 };

@@ -32,6 +32,7 @@ tandem_module(cuda_kernels USES core SOURCES
   embedding/sum_by_id.cu)
 
 target_link_libraries(tandem_cuda_kernels PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
+tandem_include_root(tandem_cuda_kernels PUBLIC ${PROJECT_SOURCE_DIR}/cuda.h)
 include(products/products.cmake)
 include(image/image.cmake)
 include(transformer/transformer.cmake)

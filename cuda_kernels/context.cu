@@ -28,7 +28,11 @@ Context::Context(int index) : device_(Device::cuda(index)) {
   shared_memory_limit_ = static_cast<int>(properties.sharedMemPerBlockOptin);
 
   find_code();
-  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "creating a stream");
+
+  // A blocking stream: what a user or another framework queues on the default stream is ordered with our
+  // work, and is an error during a capture, which would leave it out. Tandem itself never uses the default
+  // stream.
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamDefault), "creating a stream");
   allocate_shared_state();
 }
 

@@ -3,9 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include <cuda_runtime_api.h>
-
-#include <tandem/core/factories.h>
+#include <tandem/cuda.h>
 
 namespace tandem::detail::cuda {
 
@@ -36,6 +34,7 @@ class Context {
 
   int index() const { return device_.index(); }
   Device device() const { return device_; }
+  operator Device() const { return device_; }
   const std::string& name() const { return name_; }
 
   int compute_capability() const { return compute_capability_; }  ///< 90 for sm_90
@@ -74,18 +73,6 @@ class Context {
   FaultRecord faults_ = {};
 };
 
-/// Unwritten memory from the caching allocator, for `count` values of any plain type. It may be dropped as
-/// soon as its kernels are queued.
-template <class T>
-class Scratch {
- public:
-  Scratch(const Context& context, int64_t count)
-      : bytes_(empty({count * int64_t{sizeof(T)}}, {.dtype = DType::uint8, .device = context.device()})) {}
-
-  T* data() const { return static_cast<T*>(bytes_.raw_data()); }
-
- private:
-  Tensor bytes_;
-};
+using tandem::cuda::Scratch;
 
 }  // namespace tandem::detail::cuda

@@ -36,11 +36,7 @@ __device__ __forceinline__ int64_t thread_count() {
   return int64_t{gridDim.x} * blockDim.x;
 }
 
-struct LaunchShape {
-  dim3 grid;
-  dim3 block;
-  size_t shared_bytes = 0;
-};
+using tandem::cuda::LaunchShape;
 
 /// The block size of every kernel that has no reason for another.
 inline constexpr int usual_block = 256;
@@ -57,25 +53,9 @@ inline LaunchShape one_thread_each(int64_t items, int64_t max_blocks = INT32_MAX
 template <class... Parameters, class... Arguments>
 void launch(const Context& context, void (*kernel)(Parameters...), LaunchShape shape,
             Arguments&&... arguments) {
-  if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) return;
-
-  cudaLaunchAttribute overlap = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-
-  const cudaLaunchConfig_t config = {.gridDim = shape.grid,
-                                     .blockDim = shape.block,
-                                     .dynamicSmemBytes = shape.shared_bytes,
-                                     .stream = context.stream(),
-                                     .attrs = &overlap,
-                                     .numAttrs = context.code_architecture() >= 90 ? 1u : 0u};
-
-  // Beyond 48 KB, static shared memory included, a kernel has to ask.
-  if (shape.shared_bytes > 32 * 1024) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(shape.shared_bytes)),
-          "reserving shared memory");
-  }
-  check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "launching a kernel");
+  const bool overlaps = context.code_architecture() >= 90;
+  KernelLaunch{"a kernel", shape, context.stream(), overlaps}.queue(kernel,
+                                                                    std::forward<Arguments>(arguments)...);
 }
 
 }  // namespace tandem::detail::cuda
