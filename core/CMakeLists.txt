@@ -16,6 +16,7 @@ tandem_module(core SOURCES
   views.cpp
   internal/allocator.cpp
   internal/file.cpp
+  internal/graph_cache.cpp
   internal/graph_inputs.cpp
   internal/safetensors_header.cpp
   internal/stored_type.cpp

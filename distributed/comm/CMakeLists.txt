@@ -11,8 +11,8 @@ tandem_module(comm USES launch HEADERS captured_step.h group.h init.h SOURCES
   gloo/collectives.cpp
   gloo/link.cpp
   gloo/mesh.cpp
-  gloo/queue.cpp
-  gloo/reduce.cpp)
+  gloo/reduce.cpp
+  gloo/transport.cpp)
 
 target_link_libraries(tandem_comm PRIVATE gloo Threads::Threads)
 
@@ -23,7 +23,7 @@ endif()
 set(TANDEM_WITH_NCCL ${NCCL_FOUND} PARENT_SCOPE)
 
 if(NCCL_FOUND)
-  target_sources(tandem_comm PRIVATE nccl/communicators.cpp nccl/queue.cpp nccl/watchdog.cpp)
+  target_sources(tandem_comm PRIVATE nccl/communicators.cpp nccl/transport.cpp nccl/watchdog.cpp)
   target_link_libraries(tandem_comm PRIVATE NCCL::NCCL CUDA::cudart)
 else()
   if(TANDEM_WITH_CUDA)

@@ -26,7 +26,12 @@ Shape sizes_of(const Call& call) {
 }
 
 const char* op_name(dist::ReduceOp op) {
-  return op == dist::ReduceOp::sum ? "sum" : op == dist::ReduceOp::max ? "max" : "min";
+  switch (op) {
+    case dist::ReduceOp::sum: return "sum";
+    case dist::ReduceOp::max: return "max";
+    case dist::ReduceOp::min: return "min";
+  }
+  return "unknown";
 }
 
 std::string arguments_text(const Call& call) {
@@ -39,8 +44,9 @@ std::string arguments_text(const Call& call) {
     case CallKind::broadcast: return text(tensor, " from rank ", call.from);
     case CallKind::transfer: return text(tensor, " from rank ", call.from, " to rank ", call.to);
     case CallKind::ragged: return text(" of rows of ", sizes_of(call), " bytes");
-    default: return call.count == 0 ? "" : text(" of ", call.count, " bytes");
+    case CallKind::bytes: return call.count == 0 ? "" : text(" of ", call.count, " bytes");
   }
+  return "";
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ struct Team {
   int position_of(int rank) const;
 };
 
+/// Switches over it have no default, so the compiler lists the places that a new kind needs.
 enum class CallKind : uint8_t { all_reduce, reduce_scatter, all_gather, broadcast, transfer, ragged, bytes };
 
 /// What a rank is about to do. Ranks swap and compare these before any data moves, since neither Gloo nor
@@ -52,7 +53,7 @@ struct Call {
   friend bool operator==(const Call&, const Call&) = default;
 };
 
-/// A call with its memory. Only an all-gather has an output that is not its input.
+/// A call with its memory. A reduction works in place.
 struct Work {
   Call call;
   std::shared_ptr<const Team> team;

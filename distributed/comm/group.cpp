@@ -81,6 +81,8 @@ const std::string& Group::name() const {
 }
 
 void Group::all_reduce(const Tensor& tensor, ReduceOp op) const {
+  if (op < ReduceOp::sum || op > ReduceOp::min) fail("all_reduce: ", static_cast<int>(op), " is no ReduceOp");
+
   write_in_place("all_reduce", checked("all_reduce", *this, tensor),
                  [&](const Tensor& packed) { impl_->all_reduce(packed, op, true); });
 }

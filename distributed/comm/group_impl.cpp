@@ -27,8 +27,9 @@ class Turn {
   Session* operator->() const { return &session_; }
 
   void join() const {
-    session_.gloo.join();
-    if (session_.nccl) session_.nccl->join();
+    for (Transport* transport : session_.transports) {
+      transport->wait_for_all();
+    }
   }
 
  private:
@@ -44,62 +45,57 @@ std::string text_in(const Tensor& characters) {
 GroupImpl::GroupImpl(std::shared_ptr<const Team> team, Device device)
     : team_(std::move(team)), device_(device), rank_(team_->position_of(team_->self)), size_(team_->size()) {}
 
-const std::string& GroupImpl::name() const {
-  return team_->name;
-}
-
-void GroupImpl::issue(Call call, const Tensor& output, const Tensor& input, Mode mode) {
+Handle GroupImpl::issue(const Call& call, const Tensor& output, const Tensor& input, CallMode mode) {
   const Turn turn;
-  const Device device = (input.defined() ? input : output).device();
-  call.through_nccl = device.is_cuda() && turn->nccl;
+  Request request = request_for(call, team_, mode, output, input);
 
-  if (call.through_nccl) {
-    if (mode == Mode::checked) {
-      turn->gloo.join();
-      turn->host.agree(call, *team_);
-    }
-    turn->nccl->start({call, team_}, output, input);
-  } else {
-    if (backend(device).runtime.is_capturing()) {
-      fail(title(call), ": a call through Gloo cannot be captured; give each rank a GPU of its own");
-    }
-    turn->gloo.start({call, team_}, output, input, mode == Mode::started);
-  }
+  Transport& transport = turn->transport_for(*team_, request.device());
+  const Handle handle = transport.start(std::move(request));
 
-  if (mode != Mode::started) turn.join();
+  if (mode != CallMode::overlapped) turn.join();
+  return handle;
 }
 
-void GroupImpl::issue_all_reduce(const Tensor& tensor, dist::ReduceOp op, Mode mode) {
+Handle GroupImpl::issue_all_reduce(const Tensor& tensor, dist::ReduceOp op, CallMode mode) {
   if (size_ == 1) {
-    if (mode != Mode::started) join();
-    return;
+    if (mode != CallMode::overlapped) join();
+    return {};
   }
 
   Call call(CallKind::all_reduce, "all_reduce", *team_, tensor);
   call.op = op;
-  issue(call, tensor, tensor, mode);
+  return issue(call, tensor, tensor, mode);
 }
 
-void GroupImpl::issue_all_gather(const Tensor& gathered, const Tensor& tensor, Mode mode) {
+Handle GroupImpl::issue_all_gather(const Tensor& gathered, const Tensor& tensor, CallMode mode) {
   if (size_ > 1)
     return issue(Call(CallKind::all_gather, "all_gather", *team_, tensor), gathered, tensor, mode);
 
-  if (mode != Mode::started) join();
+  if (mode != CallMode::overlapped) join();
   if (gathered.raw_data() != tensor.raw_data())
     reinterpret(gathered, tensor.dtype(), tensor.shape()).copy_(tensor);
+  return {};
 }
 
-void GroupImpl::start_all_reduce(const Tensor& tensor, dist::ReduceOp op) {
-  issue_all_reduce(tensor, op, Mode::started);
+Handle GroupImpl::start_all_reduce(const Tensor& tensor, dist::ReduceOp op) {
+  return issue_all_reduce(tensor, op, CallMode::overlapped);
 }
 
-void GroupImpl::start_reduce_scatter(const Tensor& tensor) {
-  if (size_ == 1) return;
-  issue(Call(CallKind::reduce_scatter, "reduce_scatter", *team_, tensor), tensor, tensor, Mode::started);
+Handle GroupImpl::start_reduce_scatter(const Tensor& tensor) {
+  if (size_ == 1) return {};
+  return issue(Call(CallKind::reduce_scatter, "reduce_scatter", *team_, tensor), tensor, tensor,
+               CallMode::overlapped);
 }
 
-void GroupImpl::start_all_gather(const Tensor& gathered, const Tensor& tensor) {
-  issue_all_gather(gathered, tensor, Mode::started);
+Handle GroupImpl::start_all_gather(const Tensor& gathered, const Tensor& tensor) {
+  return issue_all_gather(gathered, tensor, CallMode::overlapped);
+}
+
+void GroupImpl::wait(Handle call) {
+  if (!call.transport) return;
+
+  const Turn turn;
+  call.transport->wait(call.number);
 }
 
 void GroupImpl::join() {
@@ -107,11 +103,11 @@ void GroupImpl::join() {
 }
 
 void GroupImpl::all_reduce(const Tensor& tensor, dist::ReduceOp op, bool checked) {
-  issue_all_reduce(tensor, op, checked ? Mode::checked : Mode::joined);
+  issue_all_reduce(tensor, op, checked ? CallMode::checked : CallMode::blocking);
 }
 
 void GroupImpl::all_gather(const Tensor& gathered, const Tensor& tensor, bool checked) {
-  issue_all_gather(gathered, tensor, checked ? Mode::checked : Mode::joined);
+  issue_all_gather(gathered, tensor, checked ? CallMode::checked : CallMode::blocking);
 }
 
 void GroupImpl::broadcast(const Tensor& tensor, int root) {
@@ -119,30 +115,28 @@ void GroupImpl::broadcast(const Tensor& tensor, int root) {
 
   Call call(CallKind::broadcast, "broadcast", *team_, tensor);
   call.from = team_->ranks[root];
-  issue(call, root == rank_ ? Tensor() : tensor, root == rank_ ? tensor : Tensor(), Mode::checked);
+  issue(call, root == rank_ ? Tensor() : tensor, root == rank_ ? tensor : Tensor(), CallMode::checked);
 }
 
 void GroupImpl::send(const Tensor& tensor, int to) {
   Call call(CallKind::transfer, "send", *team_, tensor);
   call.from = team_->self;
   call.to = team_->ranks[to];
-  issue(call, {}, tensor, Mode::checked);
+  issue(call, {}, tensor, CallMode::checked);
 }
 
 void GroupImpl::receive(const Tensor& tensor, int from) {
   Call call(CallKind::transfer, "receive", *team_, tensor);
   call.from = team_->ranks[from];
   call.to = team_->self;
-  issue(call, tensor, {}, Mode::checked);
+  issue(call, tensor, {}, CallMode::checked);
 }
 
 PooledVector<Tensor> GroupImpl::all_gather_ragged(std::span<const Tensor> parts, const char* call) {
   if (parts.size() > HostCollectives::max_parts) fail(call, ": ", parts.size(), " parts are too many");
   if (size_ == 1) return {parts.begin(), parts.end()};
 
-  const Turn turn;
-  turn->gloo.join();
-  return turn->host.all_gather_ragged(call, *team_, parts);
+  return Turn()->gloo.when_idle().all_gather_ragged(call, *team_, parts);
 }
 
 void GroupImpl::all_gather_bytes(const char* call, void* gathered, const void* mine, size_t bytes) {
@@ -156,8 +150,8 @@ void GroupImpl::all_gather_bytes(const char* call, void* gathered, const void* m
   }
 
   const Turn turn;
-  turn->gloo.join();
-  turn->host.run(work);
+  Transport& transport = turn->transport_for(*team_, Device::cpu());
+  transport.wait(transport.start({std::move(work), CallMode::checked}).number);
 }
 
 std::vector<std::string> GroupImpl::all_gather_text(const char* call, const std::string& mine) {
@@ -171,7 +165,8 @@ std::vector<std::string> GroupImpl::all_gather_text(const char* call, const std:
 }
 
 bool GroupImpl::can_capture() const {
-  return backend(device_).runtime.can_capture() && (size_ == 1 || session()->nccl);
+  return backend(device_).runtime.can_capture() &&
+         (size_ == 1 || session()->transport_for(*team_, device_).can_capture());
 }
 
 std::shared_ptr<GroupImpl> GroupImpl::split(const std::string& name) {
@@ -183,13 +178,18 @@ std::shared_ptr<GroupImpl> GroupImpl::split(const std::string& name) {
   }
   team->id = std::hash<std::string>()(text(team_->id, " ", ranks_text(team->ranks), " ", name));
 
-  if (team->size() > 1 && session()->nccl) Turn()->nccl->connect(team);
+  if (team->size() > 1) {
+    const Turn turn;
+    for (Transport* transport : turn->transports) {
+      transport->connect(team);
+    }
+  }
   return std::make_shared<GroupImpl>(team, device_);
 }
 
 std::unique_ptr<Graph> capture_with_collectives(Device device, const std::function<void()>& work) {
-  const bool has_nccl = device.is_cuda() && session() && session()->nccl;
-  return has_nccl ? session()->nccl->capture(work) : backend(device).runtime.capture(work);
+  if (!session()) return backend(device).runtime.capture(work);
+  return session()->transport_for(*session()->world, device).capture(device, work);
 }
 
 }  // namespace tandem::detail

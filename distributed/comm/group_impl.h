@@ -5,13 +5,9 @@
 #include <string>
 #include <vector>
 
-#include <tandem/core/internal/runtime.h>
-#include <tandem/distributed/group.h>
+#include <tandem/distributed/comm/transport.h>
 
 namespace tandem::detail {
-
-struct Call;
-struct Team;
 
 /// What the library's own code can do with a group. All groups of a process share one order of issue: a call
 /// takes effect after every call that was made or started before it, on any group.
@@ -24,25 +20,30 @@ class GroupImpl {
   GroupImpl(std::shared_ptr<const Team> team, Device device);
 
   const Team& team() const { return *team_; }
-  const std::string& name() const;
+  const std::string& name() const { return team_->name; }
   Device device() const { return device_; }
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  // These return at once, and the work overlaps whatever the caller does until `join`. It sees what was
-  // queued on the device before the call. The tensors are kept alive, and must be left alone, until `join`.
-  // A GPU tensor that goes through Gloo is first copied to the host, which waits for the GPU but for no rank.
+  // These return at once, and the work overlaps whatever the caller does until it waits. The work sees what
+  // was queued on the device before the call. The tensors are kept alive, and must be left alone, until the
+  // wait. A GPU tensor that goes through Gloo is first copied to the host, which waits for the GPU but for no
+  // rank.
 
-  void start_all_reduce(const Tensor& tensor, dist::ReduceOp op = dist::ReduceOp::sum);
+  Handle start_all_reduce(const Tensor& tensor, dist::ReduceOp op = dist::ReduceOp::sum);
 
   /// Sums only this rank's among the size() equal parts of `tensor`, in place. The others are left as they
   /// are.
-  void start_reduce_scatter(const Tensor& tensor);
+  Handle start_reduce_scatter(const Tensor& tensor);
 
   /// `gathered` has size() times the elements of `tensor`, which may be this rank's slice of it.
-  void start_all_gather(const Tensor& gathered, const Tensor& tensor);
+  Handle start_all_gather(const Tensor& gathered, const Tensor& tensor);
 
-  /// Finishes all that was started on any group. Under NCCL the device's stream waits, and the host does not.
+  /// Finishes that call, and waits for no later one. Under NCCL the device's stream waits, and the host does
+  /// not.
+  static void wait(Handle call);
+
+  /// Waits for all that was started on any group.
   static void join();
 
   // These equal a start and a `join`. Gloo runs them on the calling thread, which saves two hand-offs: use
@@ -61,7 +62,7 @@ class GroupImpl {
   /// is element `r * parts.size() + p` of the result; this rank's are `parts` themselves.
   PooledVector<Tensor> all_gather_ragged(std::span<const Tensor> parts, const char* call = "all_gather");
 
-  /// Gathers `bytes` of host memory from each rank into `gathered`. It always goes through Gloo, and never
+  /// Gathers `bytes` of host memory from each rank into `gathered`. It never
   /// waits for NCCL or the GPU. Under capture it happens at once, and is not recorded. Errors name `call`.
   void all_gather_bytes(const char* call, void* gathered, const void* mine, size_t bytes);
 
@@ -74,11 +75,9 @@ class GroupImpl {
   std::shared_ptr<GroupImpl> split(const std::string& name);
 
  private:
-  enum class Mode { started, joined, checked };
-
-  void issue(Call call, const Tensor& output, const Tensor& input, Mode mode);
-  void issue_all_reduce(const Tensor& tensor, dist::ReduceOp op, Mode mode);
-  void issue_all_gather(const Tensor& gathered, const Tensor& tensor, Mode mode);
+  Handle issue(const Call& call, const Tensor& output, const Tensor& input, CallMode mode);
+  Handle issue_all_reduce(const Tensor& tensor, dist::ReduceOp op, CallMode mode);
+  Handle issue_all_gather(const Tensor& gathered, const Tensor& tensor, CallMode mode);
 
   std::shared_ptr<const Team> team_;
   Device device_;

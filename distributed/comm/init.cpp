@@ -7,6 +7,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/settings.h>
 #include <tandem/distributed/comm/devices.h>
+#include <tandem/distributed/comm/nccl/nccl.h>
 #include <tandem/distributed/comm/session.h>
 #include <tandem/distributed/init.h>
 #include <tandem/distributed/launch/children.h>
@@ -62,7 +63,7 @@ void tell_peers(const std::string& cause) {
 void report(const std::string& cause) {
   if (tell_supervisor(cause)) return;
 
-  print_cause(session() ? session()->rank : -1, cause);
+  print_cause(session() ? session()->world->self : -1, cause);
   tell_peers(cause);
 }
 
@@ -96,8 +97,8 @@ std::string connect(World world, double deadline) {
     note_that_ranks_joined();
 
     std::string address = own_address(store);
-    the_session =
-        new Session(world, std::move(store), address, Deadline(std::max(deadline, start_up_seconds)));
+    the_session = new Session(world, team_of(world), std::move(store), address,
+                              Deadline(std::max(deadline, start_up_seconds)));
     return address;
   } catch (const Error&) {
     leave_time_for_supervisor();
@@ -112,7 +113,9 @@ void leave(int status, void*) {
   if (status != 0 && is_supervised()) session()->mesh.keep_silent();
   tell_peers(status == 0 ? "" : text("it exited with status ", status));
 
-  if (session()->nccl) session()->nccl->shut_down(status == 0);
+  for (Transport* transport : session()->transports) {
+    transport->shut_down(status == 0);
+  }
 }
 
 /// Exit handlers run newest first. Registered after CUDA and NCCL have registered theirs, even by an init
@@ -126,7 +129,7 @@ dist::Group join(const World& world, const dist::InitOptions& options) {
   const LeaveAtExit leave_at_exit;
   Session& joined = *session();
 
-  const std::shared_ptr<const Team> team = team_of(world);
+  const std::shared_ptr<const Team>& team = joined.world;
   GroupImpl hosts(team, Device::cpu());
   const Neighbours neighbours = find_neighbours(hosts);
 
@@ -137,8 +140,9 @@ dist::Group join(const World& world, const dist::InitOptions& options) {
   const Device device = device_for(options, world.local_rank >= 0 ? world.local_rank : neighbours.index);
 
   if (choose_nccl(hosts, device, options.transport, on_loopback)) {
-    joined.nccl = open_nccl({device, options.deadline, team, joined.mesh, joined.host, joined.store});
-    joined.nccl->connect(team);
+    joined.transports.push_back(
+        open_nccl({device, options.deadline, team, joined.mesh, joined.gloo, joined.store}).release());
+    joined.transports.back()->connect(team);
   }
 
   joined.mesh.set_deadline(options.deadline);

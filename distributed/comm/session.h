@@ -1,28 +1,32 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 
-#include <tandem/distributed/comm/gloo/queue.h>
-#include <tandem/distributed/comm/nccl/nccl.h>
+#include <tandem/distributed/comm/gloo/transport.h>
 
 namespace tandem::detail {
 
 /// All that a rank holds for talking to the others. It lasts until the process ends: were its links closed
 /// while an exception unwinds `main`, the peers would see them break before the cause was known.
 struct Session {
-  Session(const World& world, Store joined_store, const std::string& address, const Deadline& deadline)
-      : rank(world.rank),
+  Session(const World& world, std::shared_ptr<const Team> all, Store joined_store, const std::string& address,
+          const Deadline& deadline)
+      : world(std::move(all)),
         store(std::move(joined_store)),
         mesh(store, world, address, deadline),
-        host(mesh),
-        gloo(host) {}
+        gloo(mesh) {}
 
-  const int rank;
+  Transport& transport_for(const Team& team, Device device) const {
+    return **std::find_if(transports.rbegin(), transports.rend(),
+                          [&](const Transport* transport) { return transport->carries(team, device); });
+  }
+
+  const std::shared_ptr<const Team> world;
   Store store;
   Mesh mesh;
-  HostCollectives host;
-  GlooQueue gloo;
-  std::unique_ptr<NcclQueue> nccl;  ///< Null unless NCCL carries the GPU tensors.
+  GlooTransport gloo;
+  std::vector<Transport*> transports = {&gloo};  ///< A call takes the last that carries it.
 
   std::atomic<bool> in_call = false;
 };

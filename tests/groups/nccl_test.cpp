@@ -68,6 +68,32 @@ TEST_CASE("a graph replays the calls of two groups, in order with kernels and wi
   on_ranks(3, body, nccl_with_deadline());
 }
 
+TEST_CASE("a graph can use each call's result while the next call is under way") {
+  const auto body = [](const Group& world) {
+    const Tensor input = zeros({1000}, {.device = world.device()});
+    Tensor output;
+
+    const auto graph = capture_with_collectives(world.device(), [&] {
+      const Tensor parts[] = {input * 1, input * 10, input * 100};
+      detail::Handle call = world.impl().start_all_reduce(parts[0]);
+      output = input * 0;
+
+      for (int i = 0; i < 3; ++i) {
+        const detail::Handle next = i < 2 ? world.impl().start_all_reduce(parts[i + 1]) : detail::Handle();
+        detail::GroupImpl::wait(std::exchange(call, next));
+        output = output + parts[i];
+      }
+    });
+
+    for (int step = 1; step <= 3; ++step) {
+      input.fill_(step);
+      graph->launch();
+      CHECK_EQUAL(output, full({1000}, 2 * 111 * step));
+    }
+  };
+  on_ranks(2, body, nccl_with_deadline());
+}
+
 TEST_CASE("a capture that fails after a call was started leaves the group usable") {
   const auto body = [](const Group& world) {
     const Tensor values = pattern_on(world, 3);

@@ -3,6 +3,7 @@
 using namespace tandem;
 using namespace tandem::test;
 using detail::GroupImpl;
+using detail::Handle;
 using dist::Group;
 
 TEST_CASE("started calls on several groups finish in order at the join") {
@@ -64,6 +65,74 @@ TEST_CASE("a started call waits for no rank, and goes on without a join") {
       raise_flag("finished");
     }
     CHECK_EQUAL(values, reduced_pattern(2, 50000));
+  };
+  on_ranks(2, body, with_deadline());
+}
+
+TEST_CASE("waiting for one call does not wait for a later one") {
+  const auto body = [](const Group& world) {
+    // Gloo leaves a small call to the thread that waits, and runs a large one in the background.
+    for (const int64_t first_count : {3, 50000}) {
+      for (const int64_t later_count : {5, 60000}) {
+        const Tensor first = pattern_on(world, first_count);
+        const Tensor later = pattern_on(world, later_count);
+        const std::string flag = std::to_string(first_count + later_count);
+
+        // Rank 1 joins the later call only once rank 0 has read the result of the first.
+        if (world.rank() == 0) {
+          const Handle first_call = world.impl().start_all_reduce(first);
+          const Handle later_call = world.impl().start_all_reduce(later);
+
+          GroupImpl::wait(first_call);
+          CHECK_EQUAL(first, reduced_pattern(2, first_count));
+          raise_flag(flag);
+          GroupImpl::wait(later_call);
+        } else {
+          world.impl().all_reduce(first);
+          synchronize(world.device());
+          await_flag(flag);
+          world.impl().all_reduce(later);
+        }
+        CHECK_EQUAL(later, reduced_pattern(2, later_count));
+      }
+    }
+  };
+  on_ranks(2, body, with_deadline());
+}
+
+TEST_CASE("waiting for a call finishes the earlier ones, and a second wait does nothing") {
+  const auto body = [](const Group& world) {
+    const Tensor first = pattern_on(world, 50000);
+    const Tensor second = pattern_on(world, 3);
+
+    const Handle first_call = world.impl().start_all_reduce(first);
+    GroupImpl::wait(world.impl().start_all_reduce(second));
+    CHECK_EQUAL(first, reduced_pattern(2, 50000));
+    CHECK_EQUAL(second, reduced_pattern(2, 3));
+
+    first.fill_(7);
+    GroupImpl::wait(first_call);
+    GroupImpl::wait({});
+    CHECK_EQUAL(first, full({50000}, 7));
+  };
+  on_ranks(2, body, with_deadline());
+}
+
+TEST_CASE("a call that fails on the host spares the earlier ones, and fails the later ones") {
+  const auto body = [](const Group& world) {
+    for (const int64_t count : {3, 50000}) {
+      const Tensor first = pattern(world.rank(), count);
+      const Handle first_call = world.impl().start_all_reduce(first);
+      const Handle unequal_call = world.impl().start_all_reduce(zeros({count + world.rank()}));
+      const Handle later_call = world.impl().start_all_reduce(zeros({count}));
+
+      GroupImpl::wait(first_call);
+      CHECK_EQUAL(first, reduced_pattern(2, count));
+      CHECK_ERROR(GroupImpl::wait(unequal_call), "the ranks made different calls");
+      CHECK_ERROR(GroupImpl::wait(later_call), "the ranks made different calls");
+      GroupImpl::join();
+    }
+    CHECK_ERROR(world.all_reduce(zeros({1}), dist::ReduceOp{3}), "all_reduce: 3 is no ReduceOp");
   };
   on_ranks(2, body, with_deadline());
 }

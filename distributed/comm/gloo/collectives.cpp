@@ -128,10 +128,13 @@ void HostCollectives::run(const Work& work) {
   switch (work.call.kind) {
     case CallKind::all_reduce: return all_reduce(work);
     case CallKind::reduce_scatter: return reduce_scatter(work);
+    case CallKind::all_gather:
+    case CallKind::bytes: return all_gather(work);
     case CallKind::broadcast:
     case CallKind::transfer: return spread(work);
-    default: return all_gather(work);
+    case CallKind::ragged: break;  // Its result has no memory until the sizes have come.
   }
+  fail(title(work.call), ": Gloo cannot start this kind of call");
 }
 
 void HostCollectives::all_reduce(const Work& work) {

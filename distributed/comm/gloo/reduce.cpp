@@ -36,12 +36,13 @@ void reduce_as(std::byte* result, std::span<const std::byte* const> sources, siz
 void reduce(std::byte* result, std::span<const std::byte* const> sources, size_t count, DType dtype,
             dist::ReduceOp op) {
   with_type(dtype, [&]<class T>(T) {
-    if (op == dist::ReduceOp::min) return reduce_as<T>(result, sources, count, functors::Minimum{});
+    using Sum = std::conditional_t<std::is_same_v<T, bool>, functors::Maximum, functors::Add>;
 
-    if constexpr (!std::is_same_v<T, bool>) {
-      if (op == dist::ReduceOp::sum) return reduce_as<T>(result, sources, count, functors::Add{});
+    switch (op) {
+      case dist::ReduceOp::sum: return reduce_as<T>(result, sources, count, Sum{});
+      case dist::ReduceOp::max: return reduce_as<T>(result, sources, count, functors::Maximum{});
+      case dist::ReduceOp::min: return reduce_as<T>(result, sources, count, functors::Minimum{});
     }
-    reduce_as<T>(result, sources, count, functors::Maximum{});
   });
 }
 

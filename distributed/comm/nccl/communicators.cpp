@@ -15,41 +15,48 @@ ncclDataType_t nccl_type(DType dtype) {
     case DType::bfloat16: return ncclBfloat16;
     case DType::int64: return ncclInt64;
     case DType::int32: return ncclInt32;
-    default: return ncclUint8;
+    case DType::uint8:
+    case DType::boolean: return ncclUint8;
   }
+  fail("dist: NCCL has no type for ", dtype);
 }
 
 ncclRedOp_t nccl_op(const Call& call) {
-  if (call.op == dist::ReduceOp::min) return ncclMin;
-  return call.op == dist::ReduceOp::max || call.dtype == DType::boolean ? ncclMax : ncclSum;
+  switch (call.op) {
+    case dist::ReduceOp::sum: return call.dtype == DType::boolean ? ncclMax : ncclSum;
+    case dist::ReduceOp::max: return ncclMax;
+    case dist::ReduceOp::min: return ncclMin;
+  }
+  fail(title(call), ": NCCL has no such reduction");
 }
 
 ncclResult_t issue(const Work& work, ncclComm_t communicator, cudaStream_t stream) {
-  const Call& call = work.call;
-  const Team& team = *work.team;
+  const auto& [call, team, input, output] = work;
   const ncclDataType_t type = nccl_type(call.dtype);
   const size_t count = call.count;
+  const bool is_source = call.from == team->self;
 
-  if (call.kind == CallKind::all_reduce) {
-    return ncclAllReduce(work.input, work.output, count, type, nccl_op(call), communicator, stream);
-  }
-  if (call.kind == CallKind::reduce_scatter) {
-    std::byte* own = work.output + call.bytes() / team.size() * team.position_of(team.self);
-    return ncclReduceScatter(work.input, own, count / team.size(), type, nccl_op(call), communicator, stream);
-  }
-  if (call.kind == CallKind::all_gather) {
-    return ncclAllGather(work.input, work.output, count, type, communicator, stream);
-  }
+  switch (call.kind) {
+    case CallKind::all_reduce:
+      return ncclAllReduce(input, output, count, type, nccl_op(call), communicator, stream);
+    case CallKind::all_gather: return ncclAllGather(input, output, count, type, communicator, stream);
 
-  const bool is_source = call.from == team.self;
-  const int source = team.position_of(call.from);
+    case CallKind::reduce_scatter: {
+      std::byte* own = output + call.bytes() / team->size() * team->position_of(team->self);
+      return ncclReduceScatter(input, own, count / team->size(), type, nccl_op(call), communicator, stream);
+    }
+    case CallKind::broadcast: {
+      std::byte* data = is_source ? const_cast<std::byte*>(input) : output;
+      return ncclBroadcast(data, data, count, type, team->position_of(call.from), communicator, stream);
+    }
+    case CallKind::transfer:
+      if (is_source) return ncclSend(input, count, type, team->position_of(call.to), communicator, stream);
+      return ncclRecv(output, count, type, team->position_of(call.from), communicator, stream);
 
-  if (call.kind == CallKind::broadcast) {
-    std::byte* data = is_source ? const_cast<std::byte*>(work.input) : work.output;
-    return ncclBroadcast(data, data, count, type, source, communicator, stream);
+    case CallKind::ragged:
+    case CallKind::bytes: break;  // These are on the host.
   }
-  if (is_source) return ncclSend(work.input, count, type, team.position_of(call.to), communicator, stream);
-  return ncclRecv(work.output, count, type, source, communicator, stream);
+  fail(title(call), ": NCCL cannot start this kind of call");
 }
 
 ncclResult_t state_of(ncclComm_t communicator) {
@@ -126,7 +133,7 @@ void Communicators::create(const std::shared_ptr<const Team>& team) {
   throw_if_failed();
 
   auto* id_bytes = reinterpret_cast<std::byte*>(&id);
-  setup_.host.run({call, team, id_bytes, id_bytes});
+  setup_.gloo.when_idle().run({call, team, id_bytes, id_bytes});
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;

@@ -11,7 +11,7 @@ std::string gpu_identity(Device device) {
   return to_string(device);
 }
 
-std::unique_ptr<NcclQueue> open_nccl(const NcclSetup&) {
+std::unique_ptr<Transport> open_nccl(const NcclSetup&) {
   fail("dist::init: this build has no NCCL");
 }
 

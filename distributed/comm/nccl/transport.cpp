@@ -21,56 +21,75 @@ cudaStream_t new_communication_stream(Runtime& runtime) {
   return stream;
 }
 
-void order(cudaStream_t earlier, cudaEvent_t event, cudaStream_t later) {
-  check_cuda(cudaEventRecord(event, earlier), "ordering streams");
-  check_cuda(cudaStreamWaitEvent(later, event, 0), "ordering streams");
+void mark(cudaEvent_t event, cudaStream_t stream) {
+  check_cuda(cudaEventRecord(event, stream), "ordering streams");
+}
+
+void hold_back(cudaStream_t stream, cudaEvent_t event) {
+  check_cuda(cudaStreamWaitEvent(stream, event, 0), "ordering streams");
 }
 
 /// A graph that can be destroyed at exit, whoever still holds it.
 using GraphSlot = std::unique_ptr<Graph>;
 
-class StreamQueue final : public NcclQueue {
+/// Runs calls on the process's one communication stream. To wait for one makes the device's stream wait, and
+/// not the host.
+class NcclTransport final : public Transport {
  public:
-  explicit StreamQueue(const NcclSetup& setup)
+  explicit NcclTransport(const NcclSetup& setup)
       : setup_(setup),
         runtime_(backend(setup.device).runtime),
         stream_(new_communication_stream(runtime_)),
         communicators_(setup),
         watchdog_(setup, communicators_) {}
 
+  bool carries(const Team&, Device device) const override { return device.is_cuda(); }
+
   void connect(const std::shared_ptr<const Team>& team) override {
     if (communicators_.serve(*team)) return;
 
     // Setting up a communicator waits for the GPU, on which no collective may be waiting for a peer.
-    join();
+    wait_for_all();
     runtime_.synchronize();
 
     communicators_.create(team);
     try_out(team);
   }
 
-  void start(Work work, const Tensor& output, const Tensor& input) override {
-    enqueue(std::move(work), output, input, setup_.deadline);
+  Handle start(Request request) override {
+    request.work.call.through_nccl = true;
+    if (request.mode == CallMode::checked)
+      setup_.gloo.when_idle().agree(request.work.call, *request.work.team);
+
+    enqueue(request, setup_.deadline);
+    return {this, calls_};
   }
 
-  void join() override {
-    if (held_.empty()) return;
+  void wait(int64_t number) override {
+    const int64_t later_calls = calls_ - number;
+    if (later_calls >= std::ssize(pending_)) return;
 
     const StreamWait wait;
+    const auto end = pending_.end() - later_calls;
 
     // Once the tensors are let go, another thread may queue a kernel on their memory. So the wait comes
     // first.
     try {
-      order(stream_, joined_, device_stream());
+      if (later_calls == 0) mark_end_of_last_call();
+      hold_back(device_stream(), std::prev(end)->done);
     } catch (...) {
-      held_.clear();
+      release_before(end);
       throw;
     }
-    held_.clear();
+    release_before(end);
   }
 
-  std::unique_ptr<Graph> capture(const std::function<void()>& work) override {
-    join();
+  void wait_for_all() override { wait(calls_); }
+
+  bool can_capture() const override { return true; }
+
+  std::unique_ptr<Graph> capture(Device, const std::function<void()>& work) override {
+    wait_for_all();
     const int64_t calls_before = calls_;
 
     std::unique_ptr<Graph> graph = runtime_.capture([&] {
@@ -78,10 +97,10 @@ class StreamQueue final : public NcclQueue {
       try {
         work();
       } catch (...) {
-        join();
+        wait_for_all();
         throw;
       }
-      join();
+      wait_for_all();
     });
     if (calls_ == calls_before) return graph;
 
@@ -91,6 +110,7 @@ class StreamQueue final : public NcclQueue {
     return std::make_unique<WatchedGraph>(*this, slot);
   }
 
+  /// Destroys the graphs, then the communicators. At a normal end, queued calls finish first.
   void shut_down(bool is_normal_end) noexcept override {
     if (!is_normal_end) communicators_.abort("dist: this rank is exiting with an error");
     watchdog_.stop();
@@ -102,39 +122,60 @@ class StreamQueue final : public NcclQueue {
   }
 
  private:
+  struct Pending {
+    Tensor output;
+    Tensor input;
+    cudaEvent_t done;
+  };
+
   class WatchedGraph final : public Graph {
    public:
-    WatchedGraph(StreamQueue& queue, std::shared_ptr<GraphSlot> slot)
-        : queue_(queue), slot_(std::move(slot)) {}
+    WatchedGraph(NcclTransport& transport, std::shared_ptr<GraphSlot> slot)
+        : transport_(transport), slot_(std::move(slot)) {}
 
-    void launch() override { queue_.replay(slot_->get()); }
+    void launch() override { transport_.replay(slot_->get()); }
 
    private:
-    StreamQueue& queue_;
+    NcclTransport& transport_;
     std::shared_ptr<GraphSlot> slot_;
   };
 
   cudaStream_t device_stream() { return static_cast<cudaStream_t>(runtime_.native_stream()); }
 
-  void enqueue(Work work, const Tensor& output, const Tensor& input, double seconds) {
+  void enqueue(const Request& request, double seconds) {
+    const Work& work = request.work;
     communicators_.throw_if_failed();
     if (work.call.count == 0) return;
 
-    work.output = data_of(output);
-    work.input = data_of(input);
-    order(device_stream(), forked_, stream_);
-    held_.emplace_back(output, input);
+    if (!pending_.empty()) mark_end_of_last_call();
+    mark(forked_, device_stream());
+    hold_back(stream_, forked_);
+
+    if (spare_events_.empty()) spare_events_.push_back(new_event());
+    pending_.push_back({request.output, request.input, spare_events_.back()});
+    spare_events_.pop_back();
+    ++calls_;
 
     communicators_.enqueue(work, stream_);
-    ++calls_;
     if (!runtime_.is_capturing()) watchdog_.watch(work.call, work.team, stream_, seconds);
+  }
+
+  /// It is left until the next call or a wait, so that a call that threw halfway can be waited for too.
+  void mark_end_of_last_call() { mark(pending_.back().done, stream_); }
+
+  /// A stream waits for what its event marked at the time, so the event is free again at once.
+  void release_before(std::vector<Pending>::iterator end) {
+    for (const Pending& call : std::span(pending_.begin(), end)) {
+      spare_events_.push_back(call.done);
+    }
+    pending_.erase(pending_.begin(), end);
   }
 
   void replay(Graph* graph) {
     if (!graph) fail("dist: a captured step cannot run while the process exits");
     communicators_.throw_if_failed();
 
-    join();
+    wait_for_all();
     graph->launch();
     watchdog_.watch(Call(CallKind::bytes, "a captured step", *setup_.world), setup_.world, device_stream(),
                     setup_.deadline);
@@ -145,8 +186,9 @@ class StreamQueue final : public NcclQueue {
     const Tensor count = ones({1}, {.device = setup_.device});
     const Call call(CallKind::all_reduce, "the first all_reduce", *team, count);
 
-    enqueue({call, team}, count, count, std::max(setup_.deadline, start_up_seconds));
-    join();
+    enqueue(request_for(call, team, CallMode::blocking, count, count),
+            std::max(setup_.deadline, start_up_seconds));
+    wait_for_all();
 
     const double counted = count.item();
     if (counted != team->size())
@@ -157,12 +199,12 @@ class StreamQueue final : public NcclQueue {
   Runtime& runtime_;
   cudaStream_t stream_;
   cudaEvent_t forked_ = new_event();
-  cudaEvent_t joined_ = new_event();
+  std::vector<cudaEvent_t> spare_events_;
 
   Communicators communicators_;
   Watchdog watchdog_;
 
-  std::vector<std::pair<Tensor, Tensor>> held_;
+  std::vector<Pending> pending_;  ///< The calls that have not been waited for, up to number `calls_`.
   std::vector<std::weak_ptr<GraphSlot>> graphs_;
   int64_t calls_ = 0;
 };
@@ -177,8 +219,8 @@ std::string gpu_identity(Device device) {
   return text("the GPU at ", gpu_info(device).bus_id);
 }
 
-std::unique_ptr<NcclQueue> open_nccl(const NcclSetup& setup) {
-  return std::make_unique<StreamQueue>(setup);
+std::unique_ptr<Transport> open_nccl(const NcclSetup& setup) {
+  return std::make_unique<NcclTransport>(setup);
 }
 
 }  // namespace tandem::detail

@@ -1,0 +1,100 @@
+#include <algorithm>
+
+#include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/graph_cache.h>
+#include <tandem/core/internal/hash.h>
+#include <tandem/core/profiler.h>
+
+namespace tandem::detail {
+namespace {
+
+/// Each graph holds the memory of a step's activations, so only those used last are kept.
+constexpr size_t max_variants = 16;
+
+uint64_t signature_of(std::span<const Tensor> inputs) {
+  Hash hash;
+
+  for (const Tensor& input : inputs) {
+    hash.add(input.defined());
+    if (!input.defined()) continue;
+
+    hash.add(static_cast<uint64_t>(input.dtype()));
+    hash.add(input.dim());
+    for (const int64_t size : input.shape()) {
+      hash.add(size);
+    }
+  }
+  return hash.value();
+}
+
+void check_inputs(std::span<const Tensor> inputs, Device device) {
+  for (const Tensor& input : inputs) {
+    if (!input.defined()) continue;
+
+    if (input.device() != device) {
+      fail("CapturedStep: the input of shape ", input.shape(), " is on ", input.device(),
+           ", but the step runs on ", device);
+    }
+    if (input.requires_grad()) {
+      fail("CapturedStep: the input of shape ", input.shape(),
+           " requires grad, but the graph would work on a copy; let the function refer to it instead");
+    }
+  }
+}
+
+}  // namespace
+
+const std::vector<Tensor>& GraphCache::run(std::span<const Tensor> inputs, const Step& step) {
+  Runtime& runtime = backend(device_).runtime;
+
+  // Inside another step's capture, this one becomes part of that graph.
+  if (runtime.is_capturing()) return eager_results_ = step(inputs);
+
+  const ProfilerRange range("captured step");
+  check_inputs(inputs, device_);
+  runtime.throw_if_failed();
+  const Key& key = key_for(signature_of(inputs));
+
+  // The first call is eager, so that whatever is set up on first use is not set up again at each replay.
+  Variant* variant = find_variant(key);
+  if (variant == nullptr) {
+    eager_results_ = step(inputs);
+    add_variant(key);
+    return eager_results_;
+  }
+
+  if (variant->graph == nullptr) capture(*variant, inputs, step);
+
+  variant->inputs->load(inputs);
+  variant->graph->launch();
+  return variant->results;
+}
+
+GraphCache::Variant* GraphCache::find_variant(const Key& key) {
+  const auto found = std::ranges::find(variants_, key, &Variant::key);
+  if (found == variants_.end()) return nullptr;
+
+  variants_.splice(variants_.begin(), variants_, found);
+  return &variants_.front();
+}
+
+void GraphCache::add_variant(const Key& key) {
+  variants_.push_front({.key = key});
+  if (variants_.size() > max_variants) variants_.pop_back();
+}
+
+void GraphCache::capture(Variant& variant, std::span<const Tensor> inputs, const Step& step) {
+  const GraphInputs& own = variant.inputs.emplace(inputs);
+
+  variant.graph = record([&] {
+    variant.results = step(own.tensors());
+
+    // A result may come back as the next input, which loading another input must not overwrite.
+    for (Tensor& result : variant.results) {
+      if (result.defined()) result = own.holds(result) ? result.detach().clone() : result.detach();
+    }
+  });
+}
+
+}  // namespace tandem::detail

@@ -1,0 +1,144 @@
+#include <tandem/core/factories.h>
+#include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/waits.h>
+#include <tandem/distributed/comm/gloo/transport.h>
+
+namespace tandem::detail {
+namespace {
+
+/// A smaller call takes less time than handing it to another thread and back.
+constexpr size_t least_bytes_to_overlap = 64 * 1024;
+
+bool is_on_gpu(const Tensor& tensor) {
+  return tensor.defined() && tensor.device().is_cuda();
+}
+
+Tensor host_stand_in(const Tensor& tensor) {
+  return is_on_gpu(tensor) ? empty(tensor.shape(), {.dtype = tensor.dtype(), .pinned = true}) : tensor;
+}
+
+void transfer(const Tensor& to, const Tensor& from) {
+  if (to.numel() > 0) backend(is_on_gpu(to) ? to : from).runtime.transfer(to, from);
+}
+
+}  // namespace
+
+Handle GlooTransport::start(Request request) {
+  const auto& [work, mode, output, input] = request;
+  if (backend(request.device()).runtime.is_capturing()) {
+    fail(title(work.call), ": a call through Gloo cannot be captured; give each rank a GPU of its own");
+  }
+
+  Pending call = {.work = work, .output = output, .host_input = host_stand_in(input)};
+  call.host_output = output.is_same(input) ? call.host_input : host_stand_in(output);
+  if (is_on_gpu(input)) transfer(call.host_input, input);
+
+  if (request.device().is_cuda()) {
+    call.work.input = data_of(call.host_input);
+    call.work.output = data_of(call.host_output);
+  }
+
+  const bool wakes_thread = mode == CallMode::overlapped && work.call.bytes() >= least_bytes_to_overlap;
+  {
+    const std::lock_guard lock(mutex_);
+    pending_.push_back(std::move(call));
+    ++started_;
+    if (wakes_thread) overlapped_ = started_;
+  }
+
+  if (wakes_thread) {
+    if (!std::exchange(has_thread_, true)) std::thread([this] { run_in_background(); }).detach();
+    work_came_.notify_one();
+  }
+  return {this, started_};
+}
+
+void GlooTransport::wait(int64_t number) {
+  if (number > dropped_ && number <= released_) return;
+
+  const Wait wait(Awaited::ranks);
+  finish(number);
+
+  try {
+    for (const Pending& call : std::span(pending_).first(number - released_)) {
+      if (is_on_gpu(call.output)) transfer(call.output, call.host_output);
+    }
+  } catch (...) {
+    release(number);
+    throw;
+  }
+  release(number);
+}
+
+void GlooTransport::wait_for_all() {
+  if (started_ > released_) wait(started_);
+}
+
+std::unique_ptr<Graph> GlooTransport::capture(Device device, const std::function<void()>& work) {
+  return backend(device).runtime.capture(work);
+}
+
+HostCollectives& GlooTransport::when_idle() {
+  wait_for_all();
+  return collectives_;
+}
+
+void GlooTransport::run_in_background() {
+  std::unique_lock lock(mutex_);
+
+  while (true) {
+    work_came_.wait(lock, [&] { return !running_ && finished_ < overlapped_; });
+    while (finished_ < started_) {
+      run_next(lock);
+    }
+  }
+}
+
+void GlooTransport::run_next(std::unique_lock<std::mutex>& lock) {
+  if (failed_ == 0) {
+    const Work work = std::move(pending_[finished_ - released_].work);
+    running_ = true;
+    lock.unlock();
+
+    try {
+      collectives_.run(work);
+      lock.lock();
+    } catch (...) {
+      lock.lock();
+      failed_ = finished_ + 1;
+      error_ = std::current_exception();
+    }
+    running_ = false;
+  }
+
+  if (++finished_ == awaited_) work_done_.notify_one();
+}
+
+/// Runs the calls up to `number` here, unless the communication thread is at them.
+void GlooTransport::finish(int64_t number) {
+  std::unique_lock lock(mutex_);
+  awaited_ = number;
+  work_done_.wait(lock, [&] { return finished_ >= number || !running_; });
+
+  while (finished_ < number) {
+    run_next(lock);
+  }
+
+  if (failed_ > 0 && failed_ <= number) {
+    pending_.clear();
+    dropped_ = released_ = finished_ = started_;
+    failed_ = 0;
+  }
+  if (number <= dropped_) std::rethrow_exception(error_);
+
+  if (finished_ < overlapped_) work_came_.notify_one();
+}
+
+void GlooTransport::release(int64_t number) {
+  const std::lock_guard lock(mutex_);
+  pending_.erase(pending_.begin(), pending_.begin() + (number - released_));
+  released_ = number;
+}
+
+}  // namespace tandem::detail
