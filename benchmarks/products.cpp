@@ -13,8 +13,8 @@
 namespace tandem::bench {
 namespace {
 
-using detail::Product;
-using Products = std::vector<Product>;
+using detail::Gemm;
+using Products = std::vector<Gemm>;
 
 struct Arithmetic {
   const char* name;
@@ -45,7 +45,7 @@ Tensor random_matrix(const Suite& suite, int64_t rows, int64_t columns, DType dt
 }
 
 /// A few rows, against sums in float64.
-void check(const Product& product, double tolerance) {
+void check(const Gemm& product, double tolerance) {
   constexpr int64_t checked_rows = 8;
   const Tensor rows = some_rows(product.a.contiguous(), checked_rows);
   const std::vector<float> a = rows.to_vector();
@@ -77,27 +77,27 @@ Variant checked_variant(const char* name, ProductKernel kernel, const Products& 
   Variant variant = {.name = name, .capture = true};
   variant.work = [kernel, products] {
     set_product_kernel(kernel);
-    for (const Product& product : products) {
-      detail::backend(product.out).product.multiply(product);
+    for (const Gemm& product : products) {
+      detail::backend(product.out).gemm.multiply(product);
     }
     set_product_kernel(ProductKernel::automatic);
   };
 
-  for (const Product& product : products) {
+  for (const Gemm& product : products) {
     product.out.fill_(NAN);
     if (product.row_sums.defined()) product.row_sums.fill_(NAN);
     variant.flops += 2.0 * static_cast<double>(product.out.numel() * product.a.size(1));
   }
 
   variant.work();
-  for (const Product& product : products) {
+  for (const Gemm& product : products) {
     check(product, arithmetic.tolerance);
   }
   return variant;
 }
 
 Products without_epilogues(Products products) {
-  for (Product& product : products) {
+  for (Gemm& product : products) {
     product = {.out = product.out, .a = product.a, .b = product.b, .tf32 = product.tf32};
   }
   return products;

@@ -15,7 +15,7 @@ namespace {
 
 Tensor draw(Shape shape, DType dtype, const Tensor& state, const Distribution& distribution) {
   Tensor values = empty(std::move(shape), {.dtype = dtype, .device = state.device()});
-  backend(state).elementwise.random(values, state, distribution);
+  backend(state).random.draw(values, state, distribution);
   return values;
 }
 

@@ -3,12 +3,8 @@ option(TANDEM_ONEDNN "Multiply large matrices with oneDNN, if it is there" ON)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(Threads REQUIRED)
 
-tandem_module(cpu_kernels USES core SOURCES
-  backend.cpp convert.cpp eigen_product.cpp elementwise.cpp embedding.cpp id_sort.cpp loss.cpp
-  onednn_product.cpp optimizer.cpp parallel.cpp product.cpp random.cpp reduction.cpp tiled_product.cpp
-  transpose.cpp
-  image/batch_norm.cpp image/convolution.cpp image/depthwise.cpp image/dropout.cpp image/pooling.cpp
-  transformer/attention.cpp transformer/layer_norm.cpp transformer/softmax.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+tandem_module(cpu_kernels USES core SOURCES ${sources})
 target_link_libraries(tandem_cpu_kernels PRIVATE Eigen3::Eigen Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(tandem_cpu_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
 
@@ -20,7 +16,7 @@ if(TANDEM_ONEDNN AND NOT TANDEM_SANITIZE)
   if(TANDEM_ONEDNN_INCLUDE_DIR AND TANDEM_ONEDNN_LIBRARY)
     file(REAL_PATH ${TANDEM_ONEDNN_LIBRARY} versioned_library)
     target_include_directories(tandem_cpu_kernels SYSTEM PRIVATE ${TANDEM_ONEDNN_INCLUDE_DIR})
-    set_source_files_properties(onednn_product.cpp PROPERTIES
+    set_source_files_properties(gemm/onednn.cpp PROPERTIES
       COMPILE_DEFINITIONS TANDEM_ONEDNN_LIBRARY="${versioned_library}")
   else()
     message(STATUS "Tandem: oneDNN was not found, so Eigen multiplies large matrices")

@@ -11,8 +11,6 @@
 #include <tandem/core/internal/wait_meter.h>
 
 #include "families.h"
-#include "image/image.h"
-#include "transformer/transformer.h"
 
 namespace tandem::detail {
 namespace {
@@ -118,13 +116,16 @@ Backend& cpu_backend() {
   static Backend backend{
       .runtime = *new HostRuntime,
       .elementwise = *cpu::make_elementwise_kernels().release(),
-      .reduction = *cpu::make_reduction_kernels().release(),
-      .product = *cpu::make_product_kernels().release(),
+      .random = *new cpu::Randoms,
+      .reduce = *cpu::make_reduce_kernels().release(),
+      .index = *cpu::make_index_kernels().release(),
+      .gemm = *cpu::make_gemm_kernels().release(),
+      .norm = *new cpu::Norms,
+      .attention = *new cpu::Attentions,
+      .conv = *new cpu::Convolutions,
       .embedding = *cpu::make_embedding_kernels().release(),
       .loss = *cpu::make_loss_kernels().release(),
       .optimizer = *cpu::make_optimizer_kernels().release(),
-      .image = *cpu::make_image_kernels().release(),
-      .transformer = *cpu::make_transformer_kernels().release(),
   };
   return backend;
 }

@@ -16,23 +16,19 @@ tandem_module(cuda_kernels USES core SOURCES
   runtime.cpp
   uploader.cpp
 
-  clipping.cu
-  cross_entropy.cu
-  elementwise.cu
-  optimizer.cu
-  pointwise_loss.cu
-  random.cu
-  reduction.cu
-  transpose.cu
+  attention/backward.cu attention/forward.cu
+  elementwise/elementwise.cu elementwise/transpose.cu
+  embedding/block_sort.cu embedding/device_sort.cu embedding/merge.cu embedding/pool.cu embedding/sum_by_id.cu
+  index.cu
+  loss/cross_entropy.cu loss/pointwise.cu
+  norm/batch_norm.cu norm/layer_norm.cu norm/softmax.cu
+  random/dropout.cu random/random.cu
+  reduce.cu
 
-  embedding/block_sort.cu
-  embedding/device_sort.cu
-  embedding/lookup.cu
-  embedding/merge.cu
-  embedding/sum_by_id.cu)
+  clipping.cu
+  optimizer.cu)
 
 target_link_libraries(tandem_cuda_kernels PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
 tandem_include_root(tandem_cuda_kernels PUBLIC ${PROJECT_SOURCE_DIR}/cuda.h)
-include(products/products.cmake)
-include(image/image.cmake)
-include(transformer/transformer.cmake)
+include(conv/conv.cmake)
+include(gemm/gemm.cmake)

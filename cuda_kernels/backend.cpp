@@ -6,32 +6,34 @@
 
 #include <tandem/core/internal/backend.h>
 
+#include "conv/conv.h"
 #include "copy_stream.h"
 #include "families.h"
-#include "image/images.h"
-#include "products/products.h"
+#include "gemm/gemm.h"
 #include "runtime.h"
-#include "transformer/transformer.h"
 
 namespace tandem::detail::cuda {
 namespace {
 
 struct Gpu {
-  explicit Gpu(int index) : context(index) {}
+  explicit Gpu(int number) : context(number) {}
 
   Context context;
   CudaRuntime runtime{context};
   Elementwise elementwise{context};
-  Reductions reductions{context};
-  std::unique_ptr<ProductKernels> products = make_product_kernels(context);
-  Embeddings embeddings{context};
-  Losses losses{context};
-  Optimizers optimizers{context};
-  Images images{context};
-  Transformers transformers{context};
+  Randoms random{context};
+  Reductions reduce{context};
+  Indexing index{context};
+  std::unique_ptr<GemmKernels> gemm = make_gemm_kernels(context);
+  Norms norm{context};
+  Attentions attention{context};
+  Convolutions conv{context};
+  Embeddings embedding{context};
+  Losses loss{context};
+  Optimizers optimizer{context};
 
-  Backend backend{runtime, elementwise, reductions, *products,   embeddings,
-                  losses,  optimizers,  images,     transformers};
+  Backend backend{runtime, elementwise, random, reduce,    index, *gemm,
+                  norm,    attention,   conv,   embedding, loss,  optimizer};
 };
 
 class Machine {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tandem/core/internal/kernels.h>
+#include <tandem/core/internal/backend.h>
 
 #include "context.h"
 
@@ -25,26 +25,57 @@ struct Elementwise final : Family<ElementwiseKernels> {
   void binary(BinaryOp op, const Tensor& out, Operand a, Operand b) override;
   void compare(CompareOp op, const Tensor& out, Operand a, Operand b) override;
   void arange(const Tensor& out) override;
-  void random(const Tensor& out, const Tensor& state, const Distribution& distribution) override;
 };
 
-struct Reductions final : Family<ReductionKernels> {
+struct Randoms final : Family<RandomKernels> {
+  using Family::Family;
+
+  void draw(const Tensor& out, const Tensor& state, const Distribution& distribution) override;
+  void drop(const Tensor& out, const Tensor& in, const Dropout& dropout) override;
+};
+
+struct Reductions final : Family<ReduceKernels> {
   using Family::Family;
 
   void sum(const Tensor& out, const Tensor& in, ReducedAxis axis, float scale) override;
   void argmax(const Tensor& out, const Tensor& in, ReducedAxis axis) override;
 };
 
+struct Indexing final : Family<IndexKernels> {
+  using Family::Family;
+
+  void select_rows(const Tensor& out, const Tensor& table, const Tensor& ids) override;
+  void add_rows(const Tensor& table, const RowSparse& rows) override;
+};
+
+struct Norms final : Family<NormKernels> {
+  using Family::Family;
+
+  void softmax(const Tensor& out, const Tensor& in) override;
+  void softmax_backward(const Tensor& grad_in, const Tensor& out, const Tensor& grad) override;
+  void layer_norm(const Tensor& out, const RowNorm& norm) override;
+  void layer_norm_backward(const RowNormGradients& grads, const RowNorm& norm, const Tensor& grad) override;
+  void measure_batch(const BatchNorm& norm, const RunningStatistics& running) override;
+  void batch_norm(const Tensor& out, const BatchNorm& norm) override;
+  void batch_norm_backward(const Tensor& grad_in, const Tensor& grad_weight, const Tensor& grad_bias,
+                           const Tensor& grad_out, const BatchNorm& norm, bool was_measured) override;
+};
+
+struct Attentions final : Family<AttentionKernels> {
+  using Family::Family;
+
+  void forward(const Attention& attention) override;
+  void backward(const AttentionTensors& grads, const Attention& attention) override;
+};
+
 struct Embeddings final : Family<EmbeddingKernels> {
   using Family::Family;
 
-  void gather(const Tensor& out, const Tensor& table, const Tensor& ids) override;
   void pool(const Tensor& out, const Tensor& scales, const Tensor& table, const Tensor& ids,
             int64_t padding_id) override;
   RowSparse sum_by_id(const Tensor& ids, const Tensor& grad, const Tensor& scales, int64_t table_rows,
                       int64_t padding_id) override;
   RowSparse merge(std::span<const RowSparse> parts, int64_t table_rows) override;
-  void add_rows(const Tensor& table, const RowSparse& rows) override;
 };
 
 struct Losses final : Family<LossKernels> {

@@ -12,7 +12,7 @@ namespace tandem::detail::cuda {
 
 /// The threads that share a row: a warp, or the whole block.
 template <int Threads>
-struct RowTeam {
+struct RowGroup {
   static constexpr int threads = Threads;
 
   static __device__ int64_t number() { return thread_number() / threads; }
@@ -26,12 +26,12 @@ struct RowTeam {
   }
 };
 
-/// Calls `function(Team{}, T{})` for the rows of a floating tensor.
+/// Calls `function(Group{}, T{})` for the rows of a floating tensor.
 template <class Function>
-void with_row_team(const Tensor& rows, Function&& function) {
+void with_row_group(const Tensor& rows, Function&& function) {
   with_floating_type(rows.dtype(), [&](auto element) {
-    rows.size(-1) > 1024 ? function(RowTeam<usual_block>{}, element)
-                         : function(RowTeam<warp_size>{}, element);
+    rows.size(-1) > 1024 ? function(RowGroup<usual_block>{}, element)
+                         : function(RowGroup<warp_size>{}, element);
   });
 }
 
@@ -67,11 +67,11 @@ struct RowPart {
 };
 
 /// Calls `function(RowPart)` for this thread's share of a row of T.
-template <class Team, class T, class Function>
+template <class Group, class T, class Function>
 __device__ void for_each_part(int64_t length, Function function) {
   constexpr int n = pack_size<T>;
 
-  for (int64_t first = threadIdx.x % Team::threads * n; first < length; first += Team::threads * n) {
+  for (int64_t first = threadIdx.x % Group::threads * n; first < length; first += Group::threads * n) {
     function(RowPart<n>{first, length - first});
   }
 }
@@ -89,13 +89,13 @@ struct ExpSum {
   }
 };
 
-/// In one pass. Every member of the team gets the result.
-template <class Team, class T>
+/// In one pass. Every member of the group gets the result.
+template <class Group, class T>
 __device__ ExpSum exp_sum(const T* row, int64_t length) {
   constexpr int n = pack_size<T>;
   ExpSum result = ExpSum::nothing();
 
-  for_each_part<Team, T>(length, [&](RowPart<n> part) {
+  for_each_part<Group, T>(length, [&](RowPart<n> part) {
     auto x = part.read(row);
 
     float max = result.max;
@@ -109,7 +109,7 @@ __device__ ExpSum exp_sum(const T* row, int64_t length) {
       result.sum += expf(x[i] - max);
     }
   });
-  return Team::sum(result, ExpSum::nothing());
+  return Group::sum(result, ExpSum::nothing());
 }
 
 }  // namespace tandem::detail::cuda

@@ -7,7 +7,6 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
-#include <tandem/core/internal/image_kernels.h>
 #include <tandem/core/random.h>
 #include <tandem/nn/dropout.h>
 
@@ -60,7 +59,7 @@ Tensor dropped(const Tensor& x, const Dropout& plan) {
   const Tensor in = are_images ? channels_last(x, x.dtype()) : x.detach().contiguous();
   const Tensor out = empty(in.shape(), in.options());
 
-  if (in.numel() > 0) backend(in).image.drop(out, in, plan);
+  if (in.numel() > 0) backend(in).random.drop(out, in, plan);
   return are_images ? channels_first(out) : out;
 }
 

@@ -40,19 +40,19 @@ void Leaf::receive(const Tensor& gradient) {
     dense_.copy_(gradient);
   }
 
-  if (rows_.defined()) backend(dense_).embedding.add_rows(dense_, std::exchange(rows_, {}));
+  if (rows_.defined()) backend(dense_).index.add_rows(dense_, std::exchange(rows_, {}));
   has_dense_ = true;
   ++gradients_received_;
 }
 
 void Leaf::receive(const RowSparse& gradient) {
-  EmbeddingKernels& kernels = backend(options_.device).embedding;
+  Backend& kernels = backend(options_.device);
 
   if (has_dense_) {
-    kernels.add_rows(dense_, gradient);
+    kernels.index.add_rows(dense_, gradient);
   } else if (rows_.defined()) {
     const RowSparse parts[] = {rows_, gradient};
-    rows_ = kernels.merge(parts, shape_[0]);
+    rows_ = kernels.embedding.merge(parts, shape_[0]);
   } else {
     rows_ = gradient;
   }
@@ -105,7 +105,7 @@ std::shared_ptr<GradSlot> make_leaf_slot(const Tensor& tensor) {
 
 void densify(const Tensor& table, const RowSparse& rows) {
   table.fill_(0);
-  if (rows.defined()) backend(table).embedding.add_rows(table, rows);
+  if (rows.defined()) backend(table).index.add_rows(table, rows);
 }
 
 }  // namespace tandem::detail

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <tandem/core/internal/kernels.h>
+#include <tandem/core/internal/kernels/optimizer.h>
 
 namespace tandem::detail {
 

@@ -7,7 +7,6 @@
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
-#include <tandem/core/internal/transformer_kernels.h>
 
 namespace tandem {
 
@@ -30,11 +29,11 @@ class SavedAttention {
         is_causal_(options.is_causal),
         log_sums_(empty({out_->size(0), out_->size(1), out_->size(2)}, {.device = out_->device()})) {
     if (!std::isfinite(scale_)) fail(op, ": the scale must be finite, but is ", scale_);
-    backend(log_sums_).transformer.attention(attention());
+    backend(log_sums_).attention.forward(attention());
   }
 
   void backward(const AttentionTensors& grads) const {
-    backend(log_sums_).transformer.attention_backward(grads, attention());
+    backend(log_sums_).attention.backward(grads, attention());
   }
 
  private:

@@ -67,7 +67,7 @@ Tensor embedding(const Tensor& ids, const Tensor& table, const EmbeddingOptions&
   shape.push_back(table.size(1));
 
   const Tensor rows = empty(std::move(shape), table.options());
-  backend(table).embedding.gather(rows, table.detach().contiguous(), slots);
+  backend(table).index.select_rows(rows, table.detach().contiguous(), slots);
 
   if (options.sparse) announce_rows(table);
   return record("embedding", rows, {table},

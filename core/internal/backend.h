@@ -2,25 +2,40 @@
 
 #include <string>
 
-#include <tandem/core/internal/kernels.h>
+#include <tandem/core/internal/kernels/attention.h>
+#include <tandem/core/internal/kernels/conv.h>
+#include <tandem/core/internal/kernels/elementwise.h>
+#include <tandem/core/internal/kernels/embedding.h>
+#include <tandem/core/internal/kernels/gemm.h>
+#include <tandem/core/internal/kernels/index.h>
+#include <tandem/core/internal/kernels/loss.h>
+#include <tandem/core/internal/kernels/norm.h>
+#include <tandem/core/internal/kernels/optimizer.h>
+#include <tandem/core/internal/kernels/random.h>
+#include <tandem/core/internal/kernels/reduce.h>
 #include <tandem/core/internal/runtime.h>
 
 namespace tandem::detail {
 
-class ImageKernels;
-class TransformerKernels;
-
-/// All that a device can do. Back ends live as long as the process, since a static tensor may outlive main.
+/// All that a device can do: a runtime, and kernels in families by operation. Ops check, allocate and record;
+/// kernels only compute. Back ends live as long as the process, since a static tensor may outlive main.
+///
+/// Unless a comment says otherwise: tensors are on the back end's device, contiguous, possibly empty, and
+/// aligned only to their element. Outputs come first and are overwritten. "Floating" is float32 or bfloat16,
+/// computed in float32. The same inputs give the same bits: sums run in a fixed order, without atomics.
 struct Backend {
   Runtime& runtime;
   ElementwiseKernels& elementwise;
-  ReductionKernels& reduction;
-  ProductKernels& product;
+  RandomKernels& random;
+  ReduceKernels& reduce;
+  IndexKernels& index;
+  GemmKernels& gemm;
+  NormKernels& norm;
+  AttentionKernels& attention;
+  ConvKernels& conv;
   EmbeddingKernels& embedding;
   LossKernels& loss;
   OptimizerKernels& optimizer;
-  ImageKernels& image;
-  TransformerKernels& transformer;
 };
 
 // Defined in cpu_kernels.

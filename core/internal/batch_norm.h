@@ -1,6 +1,7 @@
 #pragma once
 
-#include <tandem/core/internal/image_kernels.h>
+#include <tandem/core/internal/functors.h>
+#include <tandem/core/internal/kernels/norm.h>
 
 // The arithmetic of batch normalisation, once, for both back ends.
 namespace tandem::detail {

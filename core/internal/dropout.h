@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tandem/core/internal/image_kernels.h>
+#include <tandem/core/internal/kernels/random.h>
 #include <tandem/core/internal/philox.h>
 
 namespace tandem::detail {

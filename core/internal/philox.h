@@ -3,7 +3,8 @@
 #include <array>
 #include <bit>
 
-#include <tandem/core/internal/kernels.h>
+#include <tandem/core/internal/functors.h>
+#include <tandem/core/internal/kernels/random.h>
 
 // Philox4x32-10 (Salmon and others, 2011), and the step from its bits to numbers. That step uses only
 // operations that IEEE 754 rounds exactly, with every fused multiply-add spelled out, so that the CPU and

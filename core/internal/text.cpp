@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/core/internal/kernels.h>
+#include <tandem/core/internal/kernels/loss.h>
 
 namespace tandem {
 

@@ -3,8 +3,8 @@
 // Think of the parts' slots as laid end to end. A slot leads its id if no earlier part has that id, and the
 // id's row in the result is the number of leaders with smaller ids.
 
+#include "lane_groups.cuh"
 #include "running_count.cuh"
-#include "teams.cuh"
 
 namespace tandem::detail::cuda {
 namespace {
@@ -79,10 +79,10 @@ __global__ void match_kernel(const __grid_constant__ Parts parts, Matches matche
   matches.leaders.write(leads);
 }
 
-/// A team for each slot. Those of leaders add up their id's rows.
+/// A group for each slot. Those of leaders add up their id's rows.
 template <int n>
 __global__ void merge_kernel(SparseRows result, const __grid_constant__ Parts parts, Matches matches) {
-  const int slot = team_number();
+  const int slot = group_number();
   const int64_t column = my_column<n>();
   await_previous_kernel();
   if (slot >= parts.slots()) return;
@@ -135,8 +135,8 @@ RowSparse merge_few(const Context& context, std::span<const RowSparse> list, int
   const Matches matches = {found.data(), Leaders(counts.data(), slots + 1, context.tickets())};
 
   launch(context, match_kernel, one_thread_each(slots + 1), parts, matches);
-  with_teams(width, aligned, [&](auto teams) {
-    launch(context, merge_kernel<teams.n>, teams.one_team_each(slots), SparseRows::of(result), parts,
+  with_lane_groups(width, aligned, [&](auto groups) {
+    launch(context, merge_kernel<groups.n>, groups.one_group_each(slots), SparseRows::of(result), parts,
            matches);
   });
   return result;

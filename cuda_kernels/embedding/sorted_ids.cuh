@@ -7,7 +7,7 @@
 // The first half of an embedding's backward: a stable sort that brings the slots of each id together.
 namespace tandem::detail::cuda {
 
-/// Sorted positions are handled in chunks, each by one thread or one team.
+/// Sorted positions are handled in chunks, each by one thread or one group.
 inline constexpr int chunk_size = 8;
 using Chunk = Pack<uint32_t, chunk_size>;
 

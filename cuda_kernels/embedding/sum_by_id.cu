@@ -1,11 +1,11 @@
 // An embedding's backward: sort the ids, then add up the gradients of each.
 //
-// In text a few ids fill much of a batch, so the work is split by sorted position and not by id. Every team
-// takes one chunk, and an id's sum belongs to the team in whose chunk it starts. The parts in later chunks
+// In text a few ids fill much of a batch, so the work is split by sorted position and not by id. Every group
+// takes one chunk, and an id's sum belongs to the group in whose chunk it starts. The parts in later chunks
 // reach it through shared memory, and those in later blocks through a second launch, always in one order.
 
+#include "lane_groups.cuh"
 #include "sorted_ids.cuh"
-#include "teams.cuh"
 
 namespace tandem::detail::cuda {
 namespace {
@@ -23,7 +23,7 @@ __global__ void sum_chunks_kernel(SparseRows result, float* carried, SortedIds s
   __shared__ Row lead_of[usual_block];
   __shared__ uint32_t lead_key_of[usual_block];
 
-  const int chunk = team_number();
+  const int chunk = group_number();
   const int first = chunk * chunk_size;
   const int64_t column = my_column<n>();
   const bool in_row = column < result.width;
@@ -84,8 +84,8 @@ __global__ void sum_chunks_kernel(SparseRows result, float* carried, SortedIds s
   if (!in_row) return;
 
   const auto with_later_leads = [&](Row part, uint32_t of_key) {
-    for (int team = threadIdx.y + 1; team < blockDim.y && lead_key_of[team] == of_key; ++team) {
-      part += lead_of[team * blockDim.x + threadIdx.x];
+    for (int group = threadIdx.y + 1; group < blockDim.y && lead_key_of[group] == of_key; ++group) {
+      part += lead_of[group * blockDim.x + threadIdx.x];
     }
     return part;
   };
@@ -119,7 +119,7 @@ __global__ void add_carried_kernel(SparseRows result, const float* carried, Sort
     }
   }
 
-  sum = sum_over_teams(sum, blockDim.y);
+  sum = sum_over_groups(sum, blockDim.y);
   if (threadIdx.y == 0 && column < result.width) store(result.values + row * result.width + column, sum);
 }
 
@@ -149,15 +149,15 @@ RowSparse Embeddings::sum_by_id(const Tensor& ids, const Tensor& grad, const Ten
                             Distinct(counts.data(), chunks, context_.tickets())};
   (chunks <= block_sort_chunks ? sort_in_block : sort_on_device)(context_, unsorted, sorted);
 
-  with_teams(width, has_aligned_rows(grad), [&](auto teams) {
-    const LaunchShape shape = teams.one_team_each(chunks);
+  with_lane_groups(width, has_aligned_rows(grad), [&](auto groups) {
+    const LaunchShape shape = groups.one_group_each(chunks);
     const Scratch<float> carried(context_, shape.grid.x * width);
     const BagGradients gradients = {grad.data<float>(), optional_data<float>(scales),
                                     static_cast<unsigned>(count / grad.size(0))};
 
-    launch(context_, sum_chunks_kernel<teams.n>, shape, SparseRows::of(result), carried.data(), sorted,
+    launch(context_, sum_chunks_kernel<groups.n>, shape, SparseRows::of(result), carried.data(), sorted,
            gradients);
-    launch(context_, add_carried_kernel<teams.n>, teams.in_blocks(shape.grid.x - 1), SparseRows::of(result),
+    launch(context_, add_carried_kernel<groups.n>, groups.in_blocks(shape.grid.x - 1), SparseRows::of(result),
            carried.data(), sorted);
   });
   return result;

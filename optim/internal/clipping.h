@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include <tandem/core/internal/kernels.h>
+#include <tandem/core/internal/kernels/optimizer.h>
 #include <tandem/core/state.h>
 
 // The halves of clipping, between which ranks can add up their parts of the norm.

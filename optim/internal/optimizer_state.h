@@ -4,7 +4,7 @@
 #include <vector>
 
 #include <tandem/autograd/internal/leaf.h>
-#include <tandem/core/internal/kernels.h>
+#include <tandem/core/internal/kernels/optimizer.h>
 #include <tandem/core/internal/update_rules.h>
 #include <tandem/core/state.h>
 

@@ -174,9 +174,9 @@ TEST_CASE("a captured embedding step follows new ids, with either sort") {
     const Tensor expected = zeros({50, 4});
 
     const auto add_twice = [](const Tensor& to, const Tensor& at, const Tensor& values) {
-      detail::EmbeddingKernels& kernels = detail::backend(to).embedding;
-      const RowSparse rows = kernels.sum_by_id(at, values, {}, 50, detail::no_id);
-      kernels.add_rows(to, kernels.merge(std::vector{rows, rows}, 50));
+      detail::Backend& kernels = detail::backend(to);
+      const RowSparse rows = kernels.embedding.sum_by_id(at, values, {}, 50, detail::no_id);
+      kernels.index.add_rows(to, kernels.embedding.merge(std::vector{rows, rows}, 50));
     };
     const auto graph = runtime().capture([&] { add_twice(table, ids, grad); });
 

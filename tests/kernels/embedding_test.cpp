@@ -130,26 +130,6 @@ void check_sum_by_id(const Bags& bags, bool scaled) {
 
 }  // namespace
 
-TEST_CASE("gather copies rows of any width, aligned or not") {
-  for (const int64_t width : widths) {
-    for (const int64_t count : {0, 1, 37}) {
-      for (const DType id_dtype : id_dtypes) {
-        INFO(count, " ", to_string(id_dtype), " ids, width ", width);
-        const int64_t misalignment = id_dtype == DType::int32;
-        const Values table = sample(11 * width, 1);
-        const Values ids = sample(count, 2, id_dtype, 0, 11);
-        const Guarded out({count, 1, width});
-
-        kernels().embedding.gather(out.tensor(), on_device(table, {11, width}, DType::float32, misalignment),
-                                   on_device(ids, {count, 1}, id_dtype));
-        CHECK_EQUAL(out, generate(count * width, [&](int64_t i) {
-                      return table[static_cast<int64_t>(ids[i / width]) * width + i % width];
-                    }));
-      }
-    }
-  }
-}
-
 TEST_CASE("pool sums or averages bags of any width and length") {
   for (const bool mean : {false, true}) {
     for (const int64_t width : widths) {
@@ -183,7 +163,7 @@ TEST_CASE("an id outside the table is reported with its value") {
     const Tensor ids = tensor<int64_t>({0, id, 4}, device()).reshape({3, 1});
     const std::string message = detail::bad_id_message(id, 5);
 
-    CHECK_ERROR(kernels().embedding.gather(out, table, ids); synchronize(device()), message);
+    CHECK_ERROR(kernels().index.select_rows(out, table, ids); synchronize(device()), message);
     CHECK_ERROR(kernels().embedding.pool(out, {}, table, ids, 0); synchronize(device()), message);
   }
   CHECK_NOTHROW(synchronize(device()));
@@ -265,24 +245,4 @@ TEST_CASE("merge adds in the order of the parts, into new memory") {
   check_rows(kernels().embedding.merge(parts, 9), {1, {{3, {2}}}}, 4, 0);
   CHECK_FALSE(
       detail::shares_storage(kernels().embedding.merge({parts.data(), 1}, 9).values, parts[0].values));
-}
-
-TEST_CASE("add_rows changes only the rows in use") {
-  for (const int64_t width : widths) {
-    for (const int64_t count : {0, 9}) {
-      INFO(count, " rows of ", width);
-      const Rows rows = random_rows(count, 13, width, 1);
-      const Guarded table({13, width}, DType::float32, width == 16);
-
-      Values expected = values_of(table.tensor());
-      for (const auto& [id, row] : rows.by_id) {
-        for (int64_t column = 0; column < width; ++column) {
-          expected[id * width + column] += row[column];
-        }
-      }
-
-      kernels().embedding.add_rows(table.tensor(), rows.to_device(width % 4));
-      CHECK_CLOSE(table, expected, 1e-7);
-    }
-  }
 }

@@ -47,7 +47,7 @@ TEST_CASE_FIXTURE(ReleasesMemory, "embedding and optimizer kernels reach rows pa
   const Guarded out({1, width});
 
   for (const DType dtype : id_dtypes) {
-    kernels().embedding.gather(out.tensor(), table, on_device({last}, {1}, dtype));
+    kernels().index.select_rows(out.tensor(), table, on_device({last}, {1}, dtype));
     CHECK_EQUAL(out, Values(width, 3));
 
     kernels().embedding.pool(out.tensor(), {}, table, on_device({last, last}, {1, 2}, dtype), detail::no_id);
@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(ReleasesMemory, "embedding and optimizer kernels reach rows pa
   }
 
   const RowSparse rows = {on_device({last}, {1}, DType::int64), on_device(Values(width, 2), {1, width})};
-  kernels().embedding.add_rows(table, rows);
+  kernels().index.add_rows(table, rows);
   CHECK_EQUAL(row, Values(width, 5));
 
   const detail::ParameterUpdate update = {.parameter = table,

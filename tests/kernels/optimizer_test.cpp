@@ -209,7 +209,7 @@ TEST_CASE("no update follows a bad id until the error has been thrown") {
                                                   sparse.sparse_step({1}, 1, false)};
 
     const auto faulty_step = [&] {
-      kernels().embedding.gather(out, table, bad_ids);
+      kernels().index.select_rows(out, table, bad_ids);
       take_step(options, skipped);
       synchronize(device());
     };

@@ -49,7 +49,7 @@ TEST_CASE("random gives the host's bits, and moves the counter past the blocks u
       INFO("kind ", int(distribution.kind), ", ", count, " values");
       const Guarded out({count}, dtype, count % 3);
 
-      kernels().elementwise.random(out.tensor(), state, distribution);
+      kernels().random.draw(out.tensor(), state, distribution);
       CHECK_EQUAL(out, generate(count, [&](int64_t i) { return host_value(distribution, counter, i); }));
 
       counter += (count + per_block(distribution) - 1) / per_block(distribution);

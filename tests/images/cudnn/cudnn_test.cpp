@@ -75,7 +75,7 @@ TEST_CASE("cuDNN has an engine for each pass, and it computes what the CPU does"
     Convolution on_cpu = convolution;
     for (Tensor* tensor : {&on_cpu.input, &on_cpu.weight, &on_cpu.output})
       *tensor = tensor->to(Device::cpu());
-    detail::cpu_backend().image.convolve(on_cpu);
+    detail::cpu_backend().conv.convolve(on_cpu);
 
     const bool lacks_bfloat16 = on_cpu.input.dtype() == DType::bfloat16 && context.compute_capability() < 80;
     const bool has_run = library->try_convolve(convolution);

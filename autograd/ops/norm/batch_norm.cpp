@@ -1,0 +1,101 @@
+#include <tandem/autograd/internal/compute.h>
+#include <tandem/autograd/internal/images.h>
+#include <tandem/autograd/record.h>
+#include <tandem/core/factories.h>
+#include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/tensor_impl.h>
+
+namespace tandem {
+
+using namespace autograd;
+using namespace detail;
+
+namespace {
+
+constexpr const char* op = "batch_norm";
+
+void check_input(const Tensor& x, const BatchNormOptions& options) {
+  check_floating(op, "input", x);
+
+  if (x.dim() < 2 || x.size(1) == 0) fail("batch_norm: input ", x.shape(), " is not [N, channels, ...]");
+  if (!(options.momentum >= 0 && options.momentum <= 1))
+    fail("batch_norm: the momentum must be from 0 to 1, but is ", options.momentum);
+  if (!(options.eps > 0)) fail("batch_norm: eps must be positive, but is ", options.eps);
+}
+
+void check_per_channel(const char* role, const Tensor& values, const Tensor& x) {
+  check_same_device(op, x, values);
+
+  if (values.dim() != 1 || values.size(0) != x.size(1))
+    fail("batch_norm: input ", x.shape(), " has ", x.size(1), " channels, but ", role, " is ",
+         values.shape());
+  if (values.dtype() != DType::float32 || !values.is_contiguous())
+    fail("batch_norm: ", role, " ", values.shape(), " of ", values.dtype(), " is not contiguous float32");
+}
+
+struct BatchNormBackward {
+  BatchNorm norm;
+  bool was_measured;
+  Saved x{norm.input}, weight{norm.weight}, bias{norm.bias};
+
+  void operator()(Backward& pass) {
+    norm.input = *x;
+    norm.weight = *weight;
+    norm.bias = *bias;
+
+    const auto per_channel = [&](int input) {
+      return pass.wants(input) ? pass.buffer(input) : empty(weight->shape(), weight->options());
+    };
+    const Tensor grad_weight = per_channel(1);
+    const Tensor grad_bias = per_channel(2);
+    const Tensor grad_x = pass.wants(0) ? empty(x->shape(), x->options()) : Tensor();
+
+    if (x->numel() > 0) {
+      backend(*x).norm.batch_norm_backward(grad_x, grad_weight, grad_bias,
+                                           channels_last(pass.grad(), x->dtype()), norm, was_measured);
+    } else {
+      grad_weight.fill_(0);
+      grad_bias.fill_(0);
+    }
+
+    pass.give(1, grad_weight);
+    pass.give(2, grad_bias);
+    if (pass.wants(0)) pass.give(0, channels_first(grad_x));
+  }
+};
+
+}  // namespace
+
+Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                  const Tensor& weight, const Tensor& bias, bool training, const BatchNormOptions& options) {
+  check_input(x, options);
+  check_per_channel("running_mean", running_mean, x);
+  check_per_channel("running_var", running_var, x);
+  check_per_channel("weight", weight, x);
+  check_per_channel("bias", bias, x);
+
+  const BatchNorm norm = {
+      .input = channels_last(x, x.dtype()),
+      .weight = weight,
+      .bias = bias,
+      .mean = training ? empty(weight.shape(), weight.options()) : running_mean.detach().clone(),
+      .inverse_deviation =
+          training ? empty(weight.shape(), weight.options()) : 1 / sqrt(running_var.detach() + options.eps),
+      .relu = options.activation == Activation::relu};
+  const Tensor y = empty(norm.input.shape(), x.options());
+
+  if (training && x.numel() > 0) {
+    backend(x).norm.measure_batch(norm, {.mean = running_mean,
+                                         .variance = running_var,
+                                         .momentum = static_cast<float>(options.momentum),
+                                         .epsilon = static_cast<float>(options.eps)});
+    mark_changed(running_mean);
+    mark_changed(running_var);
+  }
+  if (x.numel() > 0) backend(x).norm.batch_norm(y, norm);
+
+  return record(op, channels_first(y), {x, weight, bias}, BatchNormBackward{norm, training});
+}
+
+}  // namespace tandem

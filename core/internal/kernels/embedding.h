@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+
+#include <tandem/core/internal/kernels/index.h>
+
+namespace tandem::detail {
+
+/// Tables, ids and bad ids are as for IndexKernels.
+class EmbeddingKernels {
+ public:
+  virtual ~EmbeddingKernels() = default;
+
+  /// out[i] = the sum of the rows in bag i of ids [bags, length], leaving out `padding_id`. If `scales`
+  /// (float32 [bags]) is given, it is the mean: scales[i] = 1 / rows summed, or 0 for an empty bag.
+  virtual void pool(const Tensor& out, const Tensor& scales, const Tensor& table, const Tensor& ids,
+                    int64_t padding_id) = 0;
+
+  /// The backward of any lookup. `grad` is float32 [bags, width], and `ids` holds an equal number of slots
+  /// per bag. Each slot adds grad[bag] * scales[bag] (if given) to its id's row, unless it is padding or bad.
+  /// The result's capacity is min(slots, table_rows) on a GPU, and just the rows in use on the CPU.
+  virtual RowSparse sum_by_id(const Tensor& ids, const Tensor& grad, const Tensor& scales, int64_t table_rows,
+                              int64_t padding_id) = 0;
+
+  /// The sum of one or more parts, each row added up in the order of the parts. The result is new memory,
+  /// with a capacity of min(the parts' together, table_rows) on a GPU and just the rows in use on the CPU.
+  virtual RowSparse merge(std::span<const RowSparse> parts, int64_t table_rows) = 0;
+};
+
+}  // namespace tandem::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <tandem/core/internal/functors.h>
+#include <tandem/core/internal/kernels/index.h>
+
+namespace tandem::detail {
+
+std::string bad_label_message(int64_t label, int64_t classes);
+
+/// A label outside the classes, other than `ignored_label`, is a fault like a bad id: `bad_label_message`.
+struct CrossEntropy {
+  Tensor logits;  ///< floating [N, classes]
+  Tensor labels;  ///< int32 or int64 [N]
+  int64_t ignored_label = no_id;
+  bool mean = true;
+  float smoothing = 0;  ///< The share of each target that is spread evenly over all classes.
+
+  // Written by forward, all float32.
+  Tensor losses;    ///< [N], 0 where ignored
+  Tensor log_sums;  ///< [N], log(sum(exp(row)))
+  Tensor weight;    ///< scalar: for a mean 1 / labels that count, or 0 if none do; otherwise 1
+  Tensor total;     ///< scalar: weight * sum(losses)
+};
+
+/// `input` and `grad_input` have one floating dtype. `target`, `total` and `grad` are float32.
+class LossKernels {
+ public:
+  virtual ~LossKernels() = default;
+
+  /// total = scale * the sum of loss(input, target)
+  virtual void pointwise(PointwiseLoss loss, const Tensor& total, const Tensor& input, const Tensor& target,
+                         float scale) = 0;
+
+  /// grad_input = scale * grad * slope(input, target), where `grad` is a scalar on the device.
+  virtual void pointwise_backward(PointwiseLoss loss, const Tensor& grad_input, const Tensor& input,
+                                  const Tensor& target, const Tensor& grad, float scale) = 0;
+
+  virtual void cross_entropy(const CrossEntropy& loss) = 0;
+
+  /// grad_input = weight * grad * (softmax - target), 0 where ignored. `grad` has 1 element, or N.
+  virtual void cross_entropy_backward(const Tensor& grad_input, const CrossEntropy& loss,
+                                      const Tensor& grad) = 0;
+};
+
+}  // namespace tandem::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+
+#include <tandem/core/tensor.h>
+
+namespace tandem::detail {
+
+/// A float32 gradient. With `ids` it is a RowSparse's two tensors; without, it has its parameter's shape.
+struct Gradient {
+  Tensor values;
+  Tensor ids;
+};
+
+/// One parameter's part in an optimizer step. All that can change between steps is on the device, so a
+/// captured step replays correctly. A row-sparse gradient updates only its rows: see `update_rules.h`.
+struct ParameterUpdate {
+  Tensor parameter;  ///< float32
+  Gradient gradient;
+  Tensor first_moment;   ///< like the parameter; for SGD the momentum buffer, absent without momentum
+  Tensor second_moment;  ///< Adam only
+  Tensor step;           ///< int64 scalar: the updates so far, to which the kernel adds 1
+  Tensor used;           ///< optional float32 scalar: if it is 0, nothing changes, `step` included
+  Tensor options;        ///< the bytes of an UpdateOptions
+};
+
+/// Each call is one launch for all its dense parameters.
+class OptimizerKernels {
+ public:
+  virtual ~OptimizerKernels() = default;
+
+  virtual void sgd(std::span<const ParameterUpdate> updates) = 0;
+  virtual void adam(std::span<const ParameterUpdate> updates) = 0;
+
+  /// total (float32 scalar) = the sum of the squares of all values in use
+  virtual void sum_of_squares(const Tensor& total, std::span<const Gradient> gradients) = 0;
+
+  /// Multiplies by `factor`, a float32 scalar on the device. A factor of 0 gives 0 even for NaN.
+  virtual void scale(std::span<const Gradient> gradients, const Tensor& factor) = 0;
+};
+
+}  // namespace tandem::detail

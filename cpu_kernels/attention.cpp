@@ -1,0 +1,259 @@
+#include <utility>
+
+#include <tandem/core/factories.h>
+
+#include "exponentials.h"
+#include "families.h"
+#include "gemm/matrix.h"
+#include "summation.h"
+
+// A thread takes whole heads, and a tile of each one's queries at a time. It holds only that tile's scores,
+// and holds them transposed: each query is then a lane, and the softmax needs no sums across lanes.
+namespace tandem::detail::cpu {
+namespace {
+
+constexpr int64_t tile = 32;
+
+/// One head of a tensor [batch, heads, length, width]. Its rows move to and from packed float32.
+template <class T>
+class Head {
+ public:
+  Head(const Tensor& tensor, int64_t index)
+      : first_(tensor.data<T>() + index / tensor.size(1) * tensor.stride(0) +
+               index % tensor.size(1) * tensor.stride(1)),
+        stride_(tensor.stride(2)),
+        width_(tensor.size(3)) {}
+
+  void read(float* to, int64_t row, int64_t rows, float factor = 1) const {
+    for (int64_t i = 0; i < rows; ++i) {
+      copy_row(to + i * width_, first_ + (row + i) * stride_, factor);
+    }
+  }
+
+  void write(const float* from, int64_t row, int64_t rows, float factor = 1) const {
+    for (int64_t i = 0; i < rows; ++i) {
+      copy_row(first_ + (row + i) * stride_, from + i * width_, factor);
+    }
+  }
+
+  float dot(int64_t row, const float* other) const {
+    const T* own = first_ + row * stride_;
+    return serial_sum(0, width_,
+                      [&](int64_t i, auto count) { return load(own + i, count) * load(other + i, count); });
+  }
+
+ private:
+  template <class To, class From>
+  void copy_row(To* to, const From* from, float factor) const {
+    for_each_vector(0, width_,
+                    [&](int64_t i, auto count) { store(to + i, factor * load(from + i, count), count); });
+  }
+
+  T* first_;
+  int64_t stride_;
+  int64_t width_;
+};
+
+/// Some queries of a head, and how many keys the last of them sees.
+struct Tile {
+  int64_t first, queries, keys;
+};
+
+/// One thread's memory, and what it computes there.
+template <class T>
+class Worker {
+ public:
+  /// In floats. Forward leaves the gradients' half unused.
+  static int64_t memory_size(const Attention& attention) {
+    const int64_t keys = attention.key.size(2);
+    const int64_t width = attention.key.size(3);
+    return divide_up(2 * (keys * tile + 2 * (keys + tile) * width), lanes) * lanes;
+  }
+
+  Worker(const Attention& attention, float* memory)
+      : attention_(attention),
+        query_count_(attention.query.size(2)),
+        key_count_(attention.key.size(2)),
+        width_(attention.key.size(3)) {
+    const auto take = [&](int64_t size) { return std::exchange(memory, memory + size); };
+
+    for (Buffers* buffers : {&values_, &grads_}) {
+      *buffers = {.scores = take(key_count_ * tile),
+                  .query = take(tile * width_),
+                  .out = take(tile * width_),
+                  .key = take(key_count_ * width_),
+                  .value = take(key_count_ * width_)};
+    }
+  }
+
+  void forward(int64_t head) const {
+    const Head<T> out(attention_.out, head);
+    float* log_sums = attention_.log_sums.data<float>() + head * query_count_;
+
+    for_each_scored_tile(head, [&](Tile part) {
+      float sums[tile];
+      exponentiate(part, sums, log_sums + part.first);
+      sum_over_keys(values_.out, values_.scores, values_.value, part);
+
+      for (int64_t i = 0; i < part.queries; ++i) {
+        out.write(values_.out + i * width_, part.first + i, 1, 1 / sums[i]);
+      }
+    });
+  }
+
+  void backward(int64_t head, const AttentionTensors& grads) const {
+    const Head<T> out(attention_.out, head);
+    const Head<T> grad_out(grads.out, head);
+    const Head<T> grad_query(grads.query, head);
+    const float* log_sums = attention_.log_sums.data<float>() + head * query_count_;
+
+    std::fill_n(grads_.key, key_count_ * width_, 0.f);
+    std::fill_n(grads_.value, key_count_ * width_, 0.f);
+
+    for_each_scored_tile(head, [&](Tile part) {
+      grad_out.read(grads_.out, part.first, part.queries);
+      dot_with_keys(grads_.scores, values_.value, grads_.out, part);
+
+      float expected[tile];
+      for (int64_t i = 0; i < part.queries; ++i) {
+        expected[i] = out.dot(part.first + i, grads_.out + i * width_);
+      }
+      differentiate(part, expected, log_sums + part.first);
+
+      add_over_queries(grads_.value, values_.scores, grads_.out, part);
+      add_over_queries(grads_.key, grads_.scores, values_.query, part);
+      sum_over_keys(grads_.query, grads_.scores, values_.key, part);
+      grad_query.write(grads_.query, part.first, part.queries, attention_.scale);
+    });
+
+    Head<T>(grads.key, head).write(grads_.key, 0, key_count_);
+    Head<T>(grads.value, head).write(grads_.value, 0, key_count_);
+  }
+
+ private:
+  struct Buffers {
+    float* scores;  ///< [keys, tile]
+    float* query;   ///< [tile, width]
+    float* out;
+    float* key;  ///< [keys, width]
+    float* value;
+  };
+
+  /// Calls `function(Tile)` with the keys, the values, the tile's scaled queries and its scores in place.
+  template <class Function>
+  void for_each_scored_tile(int64_t head, const Function& function) const {
+    const Head<T> query(attention_.query, head);
+    Head<T>(attention_.key, head).read(values_.key, 0, key_count_);
+    Head<T>(attention_.value, head).read(values_.value, 0, key_count_);
+
+    for (int64_t first = 0; first < query_count_; first += tile) {
+      const int64_t queries = std::min(tile, query_count_ - first);
+      const Tile part = {first, queries,
+                         attention_.is_causal ? std::min(key_count_, first + queries) : key_count_};
+
+      query.read(values_.query, first, queries, attention_.scale);
+      dot_with_keys(values_.scores, values_.key, values_.query, part);
+
+      for (int64_t key = first + 1; attention_.is_causal && key < part.keys; ++key) {
+        std::fill_n(values_.scores + key * tile, key - first, -INFINITY);
+      }
+      function(part);
+    }
+  }
+
+  /// Turns the scores into a softmax that is not yet divided by `sums`.
+  void exponentiate(Tile part, float* sums, float* log_sums) const {
+    for_each_vector(0, part.queries, [&](int64_t query, auto count) {
+      float* scores = values_.scores + query;
+      Floats largest = splat(-INFINITY);
+      Floats sum = {};
+
+      for (int64_t key = 0; key < part.keys; ++key) {
+        largest = larger(largest, load(scores + key * tile, count));
+      }
+      for (int64_t key = 0; key < part.keys; ++key) {
+        const Floats powers = shifted_exp(scores + key * tile, count, largest);
+        store(scores + key * tile, powers, count);
+        sum += powers;
+      }
+      store(sums + query, sum, count);
+      store(log_sums + query, largest + apply(functors::Log{}, sum), count);
+    });
+  }
+
+  /// Turns the scores into their softmax, and the softmax's gradient into theirs.
+  void differentiate(Tile part, const float* expected, const float* log_sums) const {
+    for_each_vector(0, part.queries, [&](int64_t query, auto count) {
+      const Floats log_sum = load(log_sums + query, count);
+      const Floats baseline = load(expected + query, count);
+
+      for (int64_t i = query; i < part.keys * tile; i += tile) {
+        const Floats softmax = shifted_exp(values_.scores + i, count, log_sum);
+        store(values_.scores + i, softmax, count);
+        store(grads_.scores + i, softmax * (load(grads_.scores + i, count) - baseline), count);
+      }
+    });
+  }
+
+  /// scores = of_keys @ of_queries^T
+  void dot_with_keys(float* scores, const float* of_keys, const float* of_queries, Tile part) const {
+    multiply_tiled(
+        {part.keys, part.queries, width_, {of_keys, width_, 1}, {of_queries, 1, width_}, scores, tile});
+  }
+
+  /// of_queries = scores^T @ of_keys
+  void sum_over_keys(float* of_queries, const float* scores, const float* of_keys, Tile part) const {
+    multiply_tiled(
+        {part.queries, width_, part.keys, {scores, 1, tile}, {of_keys, width_, 1}, of_queries, width_});
+  }
+
+  /// of_keys += scores @ of_queries
+  void add_over_queries(float* of_keys, const float* scores, const float* of_queries, Tile part) const {
+    multiply_tiled(
+        {part.keys, width_, part.queries, {scores, tile, 1}, {of_queries, width_, 1}, of_keys, width_},
+        /*accumulate=*/true);
+  }
+
+  const Attention& attention_;
+  int64_t query_count_, key_count_, width_;
+  Buffers values_, grads_;
+};
+
+/// Calls `function(worker, head)`. All memory is taken beforehand, so its amount does not depend on timing.
+template <class Function>
+void for_each_head(const Attention& attention, const Function& function) {
+  const int64_t heads = attention.query.size(0) * attention.query.size(1);
+  const int64_t workers = std::min<int64_t>(heads, num_threads());
+  if (heads == 0) return;
+
+  const int64_t scores = heads * attention.query.size(2) * attention.key.size(2);
+  const int64_t work =
+      std::max<int64_t>(1, scores * (transcendental_work + attention.key.size(3) / 8) / workers);
+
+  with_floating_type(attention.query.dtype(), [&]<class T>(T) {
+    const int64_t size = Worker<T>::memory_size(attention);
+    const Tensor memory = empty({workers, size});
+
+    parallel_for(workers, work, [&](int64_t begin, int64_t end) {
+      const Worker<T> worker(attention, memory.data<float>() + begin * size);
+
+      for (int64_t head = heads * begin / workers; head < heads * end / workers; ++head) {
+        function(worker, head);
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void Attentions::forward(const Attention& attention) {
+  if (attention.out.numel() == 0) return;
+  for_each_head(attention, [](const auto& worker, int64_t head) { worker.forward(head); });
+}
+
+void Attentions::backward(const AttentionTensors& grads, const Attention& attention) {
+  if (attention.key.numel() == 0) return;
+  for_each_head(attention, [&](const auto& worker, int64_t head) { worker.backward(head, grads); });
+}
+
+}  // namespace tandem::detail::cpu

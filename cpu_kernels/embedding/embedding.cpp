@@ -1,0 +1,130 @@
+#include <tandem/core/factories.h>
+
+#include "../families.h"
+#include "../summation.h"
+#include "../table.h"
+#include "id_sort.h"
+
+namespace tandem::detail::cpu {
+namespace {
+
+template <class Id>
+void pool_rows(float* out, float* scales, Table table, const Id* ids, int64_t bags, int64_t length,
+               int64_t padding_id) {
+  parallel_for(bags, (length + 1) * table.width, [=](int64_t begin, int64_t end) {
+    for (int64_t bag = begin; bag < end; ++bag) {
+      const int64_t first = bag * length;
+      float scale = 1;
+
+      if (scales) {
+        const int64_t rows = length - std::count(ids + first, ids + first + length, padding_id);
+        scale = scales[bag] = rows == 0 ? 0 : 1.f / rows;
+      }
+
+      sum_rows(out + bag * table.width, table.width, length, scale, [=](int64_t slot, auto add) {
+        table.prefetch(ids[std::min(first + slot + prefetch_distance, end * length - 1)]);
+
+        const int64_t id = ids[first + slot];
+        if (id != padding_id) add(table.row(id), 1);
+      });
+    }
+  });
+}
+
+/// A row to add, and its weight.
+struct Term {
+  const float* values;
+  float weight;
+};
+
+/// One row for each id: the sum of `term_of(source)` over its pairs.
+template <class TermOf>
+RowSparse sum_groups(IdSort& pairs, int64_t width, TermOf term_of) {
+  const int64_t groups = pairs.sort();
+  RowSparse sums = {empty({groups}, {.dtype = DType::int64}), empty({groups, width})};
+  auto* ids = sums.ids.data<int64_t>();
+  auto* values = sums.values.data<float>();
+  const int64_t last = pairs.size() - 1;
+
+  // Threads share the pairs evenly, not the groups: a few frequent ids hold most of the pairs.
+  parallel_for(pairs.size(), width, [&](int64_t begin, int64_t end) {
+    for (int64_t group = pairs.first_group_from(begin); pairs.start(group) < end; ++group) {
+      const int64_t first = pairs.start(group);
+      ids[group] = pairs.id(first);
+      prefetch_row(values + std::min(group + prefetch_distance, groups - 1) * width, width);
+
+      sum_rows(values + group * width, width, pairs.start(group + 1) - first, 1, [&](int64_t i, auto add) {
+        prefetch_row(term_of(pairs.source(std::min(first + i + prefetch_distance, last))).values, width);
+
+        const Term term = term_of(pairs.source(first + i));
+        add(term.values, term.weight);
+      });
+    }
+  });
+  return sums;
+}
+
+class Kernels final : public EmbeddingKernels {
+ public:
+  void pool(const Tensor& out, const Tensor& scales, const Tensor& table, const Tensor& ids,
+            int64_t padding_id) override {
+    with_ids(ids, [&](const auto* first) {
+      check_ids(first, ids.numel(), table.size(0), padding_id);
+      pool_rows(out.data<float>(), data_or_null<float>(scales), Table(table), first, ids.size(0), ids.size(1),
+                padding_id);
+    });
+  }
+
+  RowSparse sum_by_id(const Tensor& ids, const Tensor& grad, const Tensor& scales, int64_t table_rows,
+                      int64_t padding_id) override {
+    const Table grads(grad);
+    const float* weights = data_or_null<float>(scales);
+    const int64_t length = grads.rows == 0 ? 0 : ids.numel() / grads.rows;
+    IdSort pairs(ids.numel(), table_rows);
+
+    with_ids(ids, [&](const auto* id) {
+      for (int64_t bag = 0; bag < grads.rows; ++bag) {
+        for (int64_t slot = 0; slot < length; ++slot, ++id) {
+          pairs.add_if(is_row(*id, table_rows) & (*id != padding_id), *id, bag);
+        }
+      }
+    });
+
+    return sum_groups(pairs, grads.width, [=](int64_t bag) {
+      return Term{grads.row(bag), weights ? weights[bag] : 1};
+    });
+  }
+
+  RowSparse merge(std::span<const RowSparse> parts, int64_t table_rows) override {
+    int64_t total = 0;
+    for (const RowSparse& part : parts) {
+      total += rows_in_use(part.ids);
+    }
+
+    IdSort pairs(total, table_rows);
+    const Tensor addresses = empty({total}, {.dtype = DType::int64});
+    auto* sources = static_cast<const float**>(addresses.raw_data());
+
+    for (const RowSparse& part : parts) {
+      const int64_t* ids = part.ids.data<int64_t>();
+      const Table values(part.values);
+
+      for (int64_t row = 0, rows = rows_in_use(part.ids); row < rows; ++row) {
+        sources[pairs.size()] = values.row(row);
+        pairs.add_if(true, ids[row], pairs.size());
+      }
+    }
+
+    return sum_groups(pairs, parts[0].values.size(1), [=](int64_t source) {
+      return Term{sources[source], 1};
+    });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<EmbeddingKernels> make_embedding_kernels() {
+  return std::make_unique<Kernels>();
+}
+
+}  // namespace tandem::detail::cpu

@@ -1,0 +1,194 @@
+#include <tandem/core/factories.h>
+#include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/tensor_impl.h>
+
+#include "../families.h"
+#include "../summation.h"
+#include "epilogue.h"
+#include "large.h"
+
+namespace tandem::detail::cpu {
+namespace {
+
+/// Multiply-adds in registers that take as long as one element of a simple op.
+constexpr int64_t products_per_work = 16;
+
+/// Threads split `out` at multiples of this, which keeps whole the tiles and the cache lines.
+constexpr int64_t column_granule = 64;
+constexpr int64_t row_granule = 12;
+
+int64_t work_of(int64_t m, int64_t n, int64_t k) {
+  return m * n * k / products_per_work + m * n + (m + n) * k / 2;
+}
+
+/// The last two dimensions. The stride of a dimension of size 1 means nothing, and becomes 1.
+Matrix matrix_of(const TensorImpl& tensor) {
+  const auto stride = [&](size_t from_end) {
+    const size_t dim = tensor.shape.size() - from_end;
+    return tensor.shape[dim] == 1 ? 1 : tensor.strides[dim];
+  };
+  return {reinterpret_cast<const float*>(tensor.data), stride(2), stride(1)};
+}
+
+/// For one column of output, with `a` and `b` both contiguous along k.
+void multiply_by_dots(const MatrixProduct& product) {
+  for (int64_t row = 0; row < product.m; ++row) {
+    const float* left = product.a.at(row, 0);
+    const float* right = product.b.values;
+    const auto terms = [=](int64_t i, auto count) { return load(left + i, count) * load(right + i, count); };
+
+    product.out[row * product.out_stride] = serial_sum(0, product.k, terms);
+  }
+}
+
+/// The same numbers in the same places, if `out` is a contiguous row or column.
+MatrixProduct transposed_without_epilogue(const MatrixProduct& product) {
+  return {.m = product.n,
+          .n = product.m,
+          .k = product.k,
+          .a = product.b.transposed(),
+          .b = product.a.transposed(),
+          .out = product.out,
+          .out_stride = 1};
+}
+
+/// Up to here our tiles keep pace with a library, and they fuse the epilogue and allocate nothing. In a build
+/// for narrow vectors oneDNN wins far sooner, since it picks its instructions at run time.
+bool is_large(const MatrixProduct& product) {
+  constexpr int64_t shortest_side = lanes > 4 ? 512 : 32;
+  constexpr int64_t fewest_products = int64_t{1} << (lanes > 4 ? 29 : 18);
+
+  return std::min({product.m, product.n, product.k}) >= shortest_side &&
+         product.m * product.n * product.k >= fewest_products;
+}
+
+void multiply_on_this_thread(const MatrixProduct& product) {
+  const bool along_k = product.a.column_stride == 1 && product.b.row_stride == 1 && product.k > 1;
+
+  if (product.k == 0) {
+    for (int64_t row = 0; row < product.m; ++row) {
+      std::fill_n(product.out + row * product.out_stride, product.n, 0.f);
+    }
+  } else if (product.n == 1 && along_k) {
+    multiply_by_dots(product);
+  } else if (product.m == 1 && along_k) {
+    multiply_by_dots(transposed_without_epilogue(product));
+  } else if (product.n == 1 && product.out_stride == 1) {
+    multiply_tiled(transposed_without_epilogue(product));
+  } else if (is_large(product)) {
+    if (!multiply_with_onednn(product)) multiply_with_eigen(product);
+  } else {
+    return multiply_tiled(product);
+  }
+  finish_in_place(product);
+}
+
+/// Threads take separate parts of `out`, so no sum is split between them.
+void multiply_threaded(const MatrixProduct& product) {
+  const int64_t m = product.m;
+  const int64_t n = product.n;
+  if (work_of(m, n, product.k) < 2 * work_per_thread) return multiply_on_this_thread(product);
+
+  const bool by_columns = n >= m || n >= 4 * column_granule * num_threads();
+  const int64_t length = by_columns ? n : m;
+  const int64_t granule = by_columns ? column_granule : row_granule;
+  const int64_t granules = std::max<int64_t>(1, length / granule);
+
+  parallel_for(granules, work_of(m, n, product.k) / granules, [&](int64_t begin, int64_t end) {
+    const int64_t first = begin * granule;
+    const int64_t count = (end == granules ? length : end * granule) - first;
+    multiply_on_this_thread(by_columns ? product.block(0, m, first, count)
+                                       : product.block(first, count, 0, n));
+  });
+}
+
+void multiply_batch(const MatrixProduct& first, int64_t batch, int64_t a_stride, int64_t b_stride) {
+  const int64_t work = work_of(first.m, first.n, first.k);
+
+  const auto multiply_range = [&](int64_t begin, int64_t end) {
+    MatrixProduct product = first;
+
+    for (int64_t i = begin; i < end; ++i) {
+      product.a.values = first.a.values + i * a_stride;
+      product.b.values = first.b.values + i * b_stride;
+      product.out = first.out + i * first.m * first.n;
+      multiply_threaded(product);
+    }
+  };
+  batch < num_threads() ? multiply_range(0, batch) : parallel_for(batch, work, multiply_range);
+}
+
+void sum_each_row(float* sums, Matrix a, int64_t m, int64_t k) {
+  parallel_for(divide_up(m, column_granule), column_granule * k, [=](int64_t begin, int64_t end) {
+    const int64_t first = begin * column_granule;
+    const int64_t last = std::min(m, end * column_granule);
+
+    if (a.column_stride != 1) {
+      return sum_rows(sums + first, last - first, k, 1, [=](int64_t i, auto add) { add(a.at(first, i), 1); });
+    }
+    for (int64_t row = first; row < last; ++row) {
+      sums[row] = serial_sum(0, k, [=](int64_t i, auto count) { return load(a.at(row, i), count); });
+    }
+  });
+}
+
+void multiply_float32(const Gemm& product) {
+  const TensorImpl& a = product.a.impl();
+  const TensorImpl& b = product.b.impl();
+  const bool batched = a.shape.size() == 3;
+
+  const MatrixProduct matrices = {.m = a.shape[batched],
+                                  .n = b.shape.back(),
+                                  .k = a.shape.back(),
+                                  .a = matrix_of(a),
+                                  .b = matrix_of(b),
+                                  .out = product.out.data<float>(),
+                                  .out_stride = b.shape.back(),
+                                  .bias = data_or_null<float>(product.bias),
+                                  .relu = product.relu,
+                                  .mask = data_or_null<float>(product.mask)};
+
+  if (product.row_sums.defined())
+    sum_each_row(product.row_sums.data<float>(), matrices.a, matrices.m, matrices.k);
+  if (matrices.m == 0 || matrices.n == 0) return;
+
+  batched ? multiply_batch(matrices, a.shape[0], a.strides[0], b.strides[0]) : multiply_threaded(matrices);
+}
+
+/// A float32 copy in the same layout, so that a transposed matrix is still read along its memory.
+Tensor widened(const Tensor& tensor) {
+  if (!tensor.defined() || tensor.dtype() == DType::float32) return tensor;
+
+  const Tensor source = strided_view(tensor, tensor.shape(), tensor.strides());
+  const bool transposed = source.stride(-2) == 1 && source.stride(-1) != 1;
+  const Tensor rows = transposed ? source.transpose() : source;
+
+  const Tensor copy = empty(rows.shape());
+  cpu_backend().elementwise.copy(copy, rows);
+  return transposed ? copy.transpose() : copy;
+}
+
+class Kernels final : public GemmKernels {
+ public:
+  void multiply(const Gemm& product) override {
+    if (product.a.dtype() == DType::float32) return multiply_float32(product);
+
+    Gemm wide = product;
+    wide.a = widened(product.a);
+    wide.b = widened(product.b);
+    wide.mask = widened(product.mask);
+    if (product.out.dtype() == DType::float32) return multiply_float32(wide);
+
+    wide.out = empty(product.out.shape());
+    multiply_float32(wide);
+    cpu_backend().elementwise.copy(product.out, wide.out);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<GemmKernels> make_gemm_kernels() {
+  return std::make_unique<Kernels>();
+}
+
+}  // namespace tandem::detail::cpu

@@ -1,0 +1,161 @@
+// Attention's gradients, from scores that are computed again. One kernel holds queries and the other keys. A
+// single one would save two products of seven, but would have to add the queries' gradients with atomics.
+
+#include "../families.h"
+#include "../rows.cuh"
+#include "tiling.cuh"
+
+namespace tandem::detail::cuda {
+namespace attention {
+namespace {
+
+/// What turns a query's scores into their softmax, and the softmax's gradient into theirs. The first kernel
+/// leaves it for the second, with each head's padded by zeros to whole blocks.
+struct Summary {
+  float log_sum;   ///< in units of log 2
+  float expected;  ///< the gradient's mean under the softmax, which equals out . grad_out
+
+  __device__ float softmax(float score) const { return power_of_two(score - log_sum); }
+};
+
+template <class T>
+__device__ __forceinline__ Summary summarize(const Task<T>& task, const Tensors<T>& grads, unsigned head,
+                                             int query) {
+  const bool exists = query < task.query.length();
+  const Rows<T> out = task.out[head];
+  float expected = 0;
+
+  for_each_part<RowGroup<4>, T>(exists ? out.width : 0, [&](auto part) {
+    const auto y = part.read(out[query]);
+    const auto slopes = part.read(grads.out[head][query]);
+    part.for_each([&](int i) { expected += y[i] * slopes[i]; });
+  });
+  return {exists ? task.log_sums[head * task.query.length() + query] * log2_e : 0, quad_reduce(expected)};
+}
+
+template <class T, int Width>
+__global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
+    attention_query_gradient_kernel(Tensors<T> grads, Summary* summaries, Task<T> task) {
+  using Tiles = Tiling<T, Width>;
+  auto& shared = Tiles::template shared<2>();
+  auto& queries = shared.held[0];
+  auto& grad_out = shared.held[1];
+
+  const unsigned blocks = Tiles::blocks_for(task.query.length());
+  const unsigned head = blockIdx.x / blocks;
+  const int first = (blocks - 1 - blockIdx.x % blocks) * Tiles::held_rows;
+  await_previous_kernel();
+
+  Tiles::fetch(queries, task.query[head], first);
+  Tiles::fetch(grad_out, grads.out[head], first);
+
+  Summary own[2];
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const int query = first + own_row(half);
+    own[half] = summarize(task, grads, head, query);
+    if (place_in_quad() == 0) summaries[int64_t{head} * blocks * Tiles::held_rows + query] = own[half];
+  }
+
+  typename Tiles::Sums sums = {};
+
+  const auto add_keys = [&](auto& keys, auto& values, int first_key) {
+    auto scores = Tiles::scores_of(task, queries, first, keys, first_key);
+    auto slopes = WarpProducts<T>::dots(grad_out, values);
+
+    slopes.for_each_place([&](int half, int pair, int side) {
+      float& slope = slopes.at(half, pair, side);
+      slope = own[half].softmax(scores.at(half, pair, side)) * (slope - own[half].expected);
+    });
+    WarpProducts<T>::add_weighted(sums, slopes, keys);
+  };
+
+  Tiles::pass_over(shared.passing, task.key[head], task.value[head], 0,
+                   task.keys_seen_by(first + Tiles::held_rows - 1), add_keys);
+
+  sums.for_each([&](float& sum, int) { sum *= task.scale; });
+  Tiles::write(grads.query[head], first, sums);
+}
+
+/// Here the scores are transposed: a row is a key. Queries past the end need no mask, as all of theirs is
+/// zero.
+template <class T, int Width>
+__global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
+    attention_key_gradient_kernel(Tensors<T> grads, const Summary* summaries, Task<T> task) {
+  using Tiles = Tiling<T, Width>;
+  using Scores = typename Tiles::Scores;
+  auto& shared = Tiles::template shared<2>();
+  auto& keys = shared.held[0];
+  auto& values = shared.held[1];
+
+  const unsigned blocks = Tiles::blocks_for(task.key.length());
+  const unsigned head = blockIdx.x / blocks;
+  const int first = blockIdx.x % blocks * Tiles::held_rows;
+  summaries += int64_t{head} * Tiles::blocks_for(task.query.length()) * Tiles::held_rows;
+  await_previous_kernel();
+
+  typename Tiles::Sums key_sums = {};
+  typename Tiles::Sums value_sums = {};
+
+  const auto add_queries = [&](auto& queries, auto& grad_out, int first_query) {
+    Pack<Summary, 2> of_pair[Scores::pairs];
+#pragma unroll
+    for (int pair = 0; pair < Scores::pairs; ++pair) {
+      of_pair[pair] = load<2>(summaries + first_query + Scores::column_of(pair));
+    }
+
+    Scores softmax = WarpProducts<T>::dots(keys, queries);
+    Scores::for_each_place([&](int half, int pair, int side) {
+      float& score = softmax.at(half, pair, side);
+      score = of_pair[pair][side].softmax(score * (task.scale * log2_e));
+    });
+
+    if (task.is_causal && first_query < first + Tiles::held_rows) {
+      Scores::for_each_place([&](int half, int pair, int side) {
+        if (first_query + Scores::column_of(pair) + side < first + own_row(half))
+          softmax.at(half, pair, side) = 0;
+      });
+    }
+    WarpProducts<T>::add_weighted(value_sums, softmax, grad_out);
+
+    Scores slopes = WarpProducts<T>::dots(values, grad_out);
+    Scores::for_each_place([&](int half, int pair, int side) {
+      float& slope = slopes.at(half, pair, side);
+      slope = softmax.at(half, pair, side) * (slope - of_pair[pair][side].expected);
+    });
+    WarpProducts<T>::add_weighted(key_sums, slopes, queries);
+  };
+
+  Tiles::fetch(keys, task.key[head], first);
+  Tiles::fetch(values, task.value[head], first);
+  Tiles::pass_over(shared.passing, task.query[head], grads.out[head], task.is_causal ? first : 0,
+                   task.query.length(), add_queries);
+
+  key_sums.for_each([&](float& sum, int) { sum *= task.scale; });
+  Tiles::write(grads.key[head], first, key_sums);
+  Tiles::write(grads.value[head], first, value_sums);
+}
+
+template <class T, int Width>
+void launch_backward(const Context& context, const AttentionTensors& grads, const Attention& attention) {
+  using Tiles = Tiling<T, Width>;
+  const LaunchShape over_queries = Tiles::template shape_for<2>(attention.query);
+  const LaunchShape over_keys = Tiles::template shape_for<2>(attention.key);
+  const Scratch<Summary> summaries(context, int64_t{over_queries.grid.x} * Tiles::held_rows);
+
+  launch(context, attention_query_gradient_kernel<T, Width>, over_queries, Tensors<T>(grads),
+         summaries.data(), Task<T>(attention));
+  launch(context, attention_key_gradient_kernel<T, Width>, over_keys, Tensors<T>(grads), summaries.data(),
+         Task<T>(attention));
+}
+
+}  // namespace
+}  // namespace attention
+
+void Attentions::backward(const AttentionTensors& grads, const Attention& task) {
+  attention::with_tiling(task, [&]<class T, class Width>(T, Width) {
+    attention::launch_backward<T, Width::value>(context_, grads, task);
+  });
+}
+
+}  // namespace tandem::detail::cuda

@@ -1,0 +1,146 @@
+// Cross-entropy of logits. Forward reads them once, and never stores the softmax.
+
+#include "../families.h"
+#include "../indices.cuh"
+#include "../rows.cuh"
+
+namespace tandem::detail::cuda {
+namespace {
+
+/// A CrossEntropy, as kernels take it.
+template <class T>
+struct Batch {
+  const T* logits;
+  Indices labels;
+  int64_t rows, classes, ignored_label;
+  float smoothing;
+  float other_target;  ///< Of each class that is not the label.
+  float* log_sums;
+  float* weight;
+
+  explicit Batch(const CrossEntropy& loss)
+      : logits(loss.logits.data<T>()),
+        labels(loss.labels),
+        rows(loss.logits.size(0)),
+        classes(loss.logits.size(1)),
+        ignored_label(loss.ignored_label),
+        smoothing(loss.smoothing),
+        other_target(smoothing / classes),
+        log_sums(loss.log_sums.data<float>()),
+        weight(loss.weight.data<float>()) {}
+
+  __device__ bool counts(int64_t label) const { return label != ignored_label && in_range(label, classes); }
+};
+
+struct Tally {
+  float loss;
+  unsigned rows;
+
+  __device__ Tally operator+(const Tally& other) const { return {loss + other.loss, rows + other.rows}; }
+};
+
+/// How far a row's logits lie below `max`, on average.
+template <class Group, class T>
+__device__ float mean_shortfall(const T* row, int64_t classes, float max) {
+  float sum = 0;
+
+  for_each_part<Group, T>(classes, [&](auto part) {
+    const auto x = part.read(row);
+    part.for_each([&](int i) { sum += max - x[i]; });
+  });
+  return Group::sum(sum) / classes;
+}
+
+template <class Group, class T>
+__global__ void cross_entropy_kernel(Batch<T> batch, float* losses, float* total, bool mean,
+                                     GridSum<Tally> grid_sum, FaultRecord faults) {
+  await_previous_kernel();
+
+  Tally tally = {};
+
+  for (int64_t row = Group::number(); row < batch.rows; row += Group::count()) {
+    const T* logits = batch.logits + row * batch.classes;
+    const int64_t label = Group::is_leader() ? batch.labels[row] : 0;
+    const ExpSum all = exp_sum<Group>(logits, batch.classes);
+    const float spread = batch.smoothing > 0 ? mean_shortfall<Group>(logits, batch.classes, all.max) : 0;
+    if (!Group::is_leader()) continue;
+
+    // Subtracting first keeps the small loss of a confident answer.
+    const float log_sum = logf(all.sum);
+    float loss = 0;
+    if (batch.counts(label)) {
+      const float of_label = all.max - convert<float>(logits[label]);
+      loss = (1 - batch.smoothing) * of_label + batch.smoothing * spread + log_sum;
+    }
+    batch.log_sums[row] = all.max + log_sum;
+    losses[row] = loss;
+
+    if (batch.counts(label)) {
+      tally = tally + Tally{loss, 1};
+    } else if (label != batch.ignored_label) {
+      report(faults, {Fault::bad_label, label, batch.classes});
+    }
+  }
+
+  grid_sum(tally, [&](Tally all) {
+    const float share = all.rows > 0 ? 1.f / all.rows : 0;
+    *batch.weight = mean ? share : 1;
+    *total = mean ? share * all.loss : all.loss;
+  });
+}
+
+/// A thread for each pack of each row. `grad_stride` is 0 if one gradient serves all rows.
+template <class T>
+__global__ void cross_entropy_backward_kernel(T* grad_input, Batch<T> batch, const float* grad,
+                                              int grad_stride) {
+  constexpr int n = pack_size<T>;
+  const int64_t packs_in_row = ceil_div(batch.classes, n);
+  const int64_t row = thread_number() / packs_in_row;
+  const int64_t column = thread_number() % packs_in_row * n;
+  await_previous_kernel();
+  if (row >= batch.rows) return;
+
+  const int64_t first = row * batch.classes + column;
+  auto x = load_some<n>(batch.logits + first, batch.classes - column);
+  const int64_t label = batch.labels[row];
+  const float log_sum = batch.log_sums[row];
+  const float factor = *batch.weight * grad[row * grad_stride];
+
+  for (int i = 0; i < n; ++i) {
+    const float target = batch.other_target + (column + i == label ? 1 - batch.smoothing : 0);
+    const float slope = expf(convert<float>(x[i]) - log_sum) - target;
+    x[i] = convert<T>(batch.counts(label) ? factor * slope : 0);
+  }
+  store_some(grad_input + first, x, batch.classes - column);
+}
+
+}  // namespace
+
+void Losses::cross_entropy(const CrossEntropy& loss) {
+  with_row_group(loss.logits, [&]<class Group, class T>(Group, T) {
+    const Batch<T> batch(loss);
+
+    // An empty batch still has a total.
+    const int64_t threads = std::max<int64_t>(1, batch.rows * Group::threads);
+
+    // Fewer of these blocks fit on the GPU at once than of a plain sum's, so more of them even out the end.
+    const LaunchShape shape = one_thread_each(threads, 4 * max_summing_blocks);
+    const Scratch<Tally> of_block(context_, shape.grid.x);
+
+    launch(context_, cross_entropy_kernel<Group, T>, shape, batch, loss.losses.data<float>(),
+           loss.total.data<float>(), loss.mean, GridSum<Tally>{of_block.data(), context_.tickets()},
+           context_.faults());
+  });
+}
+
+void Losses::cross_entropy_backward(const Tensor& grad_input, const CrossEntropy& loss, const Tensor& grad) {
+  with_floating_type(loss.logits.dtype(), [&]<class T>(T) {
+    const Batch<T> batch(loss);
+
+    launch(context_, cross_entropy_backward_kernel<T>,
+           one_thread_each(batch.rows * ceil_div(batch.classes, pack_size<T>)), grad_input.data<T>(), batch,
+           grad.data<float>(), grad.numel() == 1 ? 0 : 1);
+  });
+}
+
+}  // namespace tandem::detail::cuda
