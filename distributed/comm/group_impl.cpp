@@ -151,7 +151,8 @@ void GroupImpl::all_gather_bytes(const char* call, void* gathered, const void* m
 
   const Turn turn;
   Transport& transport = turn->transport_for(*team_, Device::cpu());
-  transport.wait(transport.start({std::move(work), CallMode::checked}).number);
+  transport.start({std::move(work), CallMode::checked});
+  transport.wait_for_all();
 }
 
 std::vector<std::string> GroupImpl::all_gather_text(const char* call, const std::string& mine) {

@@ -30,6 +30,12 @@ Handle GlooTransport::start(Request request) {
     fail(title(work.call), ": a call through Gloo cannot be captured; give each rank a GPU of its own");
   }
 
+  // A call that need not be queued or staged is done at once.
+  if (mode != CallMode::overlapped && pending_.empty() && request.device().is_cpu()) {
+    collectives_.run(work);
+    return {};
+  }
+
   Pending call = {.work = work, .output = output, .host_input = host_stand_in(input)};
   call.host_output = output.is_same(input) ? call.host_input : host_stand_in(output);
   if (is_on_gpu(input)) transfer(call.host_input, input);
