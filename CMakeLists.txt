@@ -5,6 +5,7 @@ option(TANDEM_CUDA "Build the CUDA back end, if the toolkit is there" ON)
 option(TANDEM_NATIVE "Use this machine's vector instructions" ON)
 option(TANDEM_PROGRAMS "Build the examples, benchmarks and tests" ${PROJECT_IS_TOP_LEVEL})
 option(TANDEM_SIMULATOR "Build the GPU simulator with the tests" ON)
+option(TANDEM_UNITY "Compile each module as one file, which is quicker the first time" ON)
 option(TANDEM_WERROR "Treat warnings as errors" OFF)
 set(TANDEM_SANITIZE "" CACHE STRING "Sanitizers for the host code, such as address,undefined")
 

@@ -1,6 +1,7 @@
 # The short way in. CMake does the building: see CMakePresets.json.
 
 BUILD ?= build
+PRESET ?= release
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 ARGS ?=
@@ -12,7 +13,7 @@ build: configure ## Build the library, the programs and the tests
 
 configure:
 	@scripts/install-packages build
-	cmake --preset release -B $(BUILD) $(CMAKE_FLAGS)
+	cmake --preset $(PRESET) -B $(BUILD) $(CMAKE_FLAGS)
 
 demo: configure ## Train two models on one word table, in four ranks (ARGS="--steps 500")
 	cmake --build $(BUILD) --parallel $(JOBS) --target shared_embedding

@@ -15,7 +15,8 @@ endif()
 
 find_program(TANDEM_CCACHE ccache)
 if(TANDEM_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${TANDEM_CCACHE})
+  # Otherwise it keeps nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${TANDEM_CCACHE})
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${TANDEM_CCACHE})
 endif()
 
@@ -30,10 +31,7 @@ if(TANDEM_CUDA)
 endif()
 
 if(TANDEM_WITH_CUDA)
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Newer cards compile the PTX of 90; the simulator reads that of 80 and 90.
-    set(CMAKE_CUDA_ARCHITECTURES "75-real;80;90" CACHE STRING "GPU architectures")
-  endif()
+  include(Architectures)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   set(CMAKE_CUDA_STANDARD 20)
   enable_language(CUDA)
@@ -41,6 +39,7 @@ if(TANDEM_WITH_CUDA)
   find_package(CUDAToolkit REQUIRED)
 
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;--expt-relaxed-constexpr;-Xcompiler=-Wall>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size;-Xfatbin=-compress-all>")
   if(TANDEM_WERROR)
     add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>")
   endif()

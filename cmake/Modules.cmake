@@ -15,6 +15,12 @@ function(tandem_include_root target scope first_path)
   target_include_directories(${target} ${scope} $<BUILD_INTERFACE:${root}>)
 endfunction()
 
+# A unity build, since most of a short file's time goes into the headers and templates that all files share. So
+# names in anonymous namespaces must differ within TARGET. A file with options of its own is compiled apart.
+function(tandem_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TANDEM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # tandem_module(NAME USES other_module... [HEADERS file...] SOURCES file...) adds the current folder to libtandem,
 # through the object library tandem_NAME. Link that PRIVATE to whatever else the module needs. HEADERS are the
 # module's files in the folder above.
@@ -26,6 +32,7 @@ function(tandem_module name)
 
   add_library(tandem_${name} OBJECT ${MODULE_SOURCES})
   set_target_properties(tandem_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  tandem_unite(tandem_${name})
   target_compile_options(tandem_${name} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition;-ftls-model=initial-exec>")
   target_link_libraries(tandem_${name} PUBLIC ${MODULE_USES})

@@ -47,7 +47,7 @@ bool is_pooled(size_t bytes) {
   return bytes > 0 && bytes <= largest_pooled;
 }
 
-size_t size_class(size_t bytes) {
+size_t free_list_of(size_t bytes) {
   return (bytes + granule - 1) / granule;
 }
 
@@ -56,7 +56,7 @@ size_t size_class(size_t bytes) {
 void* pooled_allocate(size_t bytes) {
   if (!is_pooled(bytes)) return ::operator new(bytes);
 
-  FreeList& list = free_lists[size_class(bytes)];
+  FreeList& list = free_lists[free_list_of(bytes)];
   if (FreeBlock* block = list.first) {
     list.first = block->next;
     ++list.room;
@@ -64,13 +64,13 @@ void* pooled_allocate(size_t bytes) {
   }
 
   thread_local const OpenLists open_lists;
-  return ::operator new(size_class(bytes) * granule);
+  return ::operator new(free_list_of(bytes) * granule);
 }
 
 void pooled_free(void* memory, size_t bytes) noexcept {
-  if (!is_pooled(bytes) || free_lists[size_class(bytes)].room == 0) return ::operator delete(memory);
+  if (!is_pooled(bytes) || free_lists[free_list_of(bytes)].room == 0) return ::operator delete(memory);
 
-  FreeList& list = free_lists[size_class(bytes)];
+  FreeList& list = free_lists[free_list_of(bytes)];
   list.first = new (memory) FreeBlock{list.first};
   --list.room;
 }

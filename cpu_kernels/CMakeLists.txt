@@ -8,6 +8,9 @@ tandem_module(cpu_kernels USES core SOURCES ${sources})
 target_link_libraries(tandem_cpu_kernels PRIVATE Eigen3::Eigen Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(tandem_cpu_kernels PRIVATE EIGEN_DONT_PARALLELIZE)
 
+# Apart, so that how one kernel is inlined, and with that how it rounds, does not depend on the others.
+set_target_properties(tandem_cpu_kernels PROPERTIES UNITY_BUILD OFF)
+
 # The sanitizers cannot see into oneDNN, and the leak check can crash on a loaded library's thread-local data.
 if(TANDEM_ONEDNN AND NOT TANDEM_SANITIZE)
   find_path(TANDEM_ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.h)

@@ -5,28 +5,20 @@ if(NOT TANDEM_WITH_CUDA)
 endif()
 
 tandem_module(cuda_kernels USES core SOURCES
-  backend.cpp
-  capture.cpp
-  context.cu
-  copy_stream.cpp
-  gpus.cu
-  memory.cpp
-  nvml.cpp
-  profiler.cpp
-  runtime.cpp
-  uploader.cpp
+  backend.cpp capture.cpp copy_stream.cpp memory.cpp nvml.cpp profiler.cpp runtime.cpp uploader.cpp)
 
-  attention/backward.cu attention/forward.cu
-  elementwise/elementwise.cu elementwise/transpose.cu
-  embedding/block_sort.cu embedding/device_sort.cu embedding/merge.cu embedding/pool.cu embedding/sum_by_id.cu
-  index.cu
-  loss/cross_entropy.cu loss/pointwise.cu
-  norm/batch_norm.cu norm/layer_norm.cu norm/softmax.cu
-  random/dropout.cu random/random.cu
-  reduce.cu
+# The kernels of a folder are compiled together. CMake's own unity builds learnt CUDA only in 3.31.
+foreach(folder . attention conv elementwise embedding gemm loss norm random)
+  file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*.cu)
 
-  clipping.cu
-  optimizer.cu)
+  if(TANDEM_UNITY)
+    list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n")
+    string(JOIN "" includes ${kernels})
+    set(kernels ${CMAKE_CURRENT_BINARY_DIR}/${folder}/kernels.cu)
+    file(CONFIGURE OUTPUT ${kernels} CONTENT "${includes}")
+  endif()
+  target_sources(tandem_cuda_kernels PRIVATE ${kernels})
+endforeach()
 
 target_link_libraries(tandem_cuda_kernels PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
 tandem_include_root(tandem_cuda_kernels PUBLIC ${PROJECT_SOURCE_DIR}/cuda.h)

@@ -11,11 +11,19 @@ target_link_libraries(test_support PUBLIC tandem::tandem doctest::doctest)
 set(TANDEM_TEST_OPTIONS $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_compile_options(test_support PRIVATE -O1)
 
+# Parsing doctest and the whole API would be half of each test file's time.
+file(CONFIGURE OUTPUT nothing.cpp CONTENT "")
+add_library(test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/nothing.cpp)
+target_compile_options(test_headers PRIVATE ${TANDEM_TEST_OPTIONS})
+target_link_libraries(test_headers PRIVATE test_support)
+target_precompile_headers(test_headers PRIVATE support/testing.h <algorithm> <cmath> <filesystem> <fstream> <set> <thread>)
+
 # tandem_test_program(NAME source...) is a doctest program that takes --device=cpu|cuda.
 function(tandem_test_program name)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE ${TANDEM_TEST_OPTIONS})
   target_link_libraries(${name} PRIVATE test_support)
+  target_precompile_headers(${name} REUSE_FROM test_headers)
 endfunction()
 
 # tandem_cpu_test(NAME COMMAND program argument...)

@@ -12,6 +12,7 @@ add_executable(tandem_tool
   run/signals.cpp
 )
 set_target_properties(tandem_tool PROPERTIES OUTPUT_NAME tandem)
+tandem_unite(tandem_tool)
 target_link_libraries(tandem_tool PRIVATE tandem::tandem CLI11::CLI11 Threads::Threads)
 
 add_subdirectory(doctor)

@@ -15,7 +15,7 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* op = "scaled_dot_product_attention";
+constexpr const char* attention_op = "scaled_dot_product_attention";
 
 /// An attention that has run, and what its backward needs of it.
 class SavedAttention {
@@ -28,7 +28,7 @@ class SavedAttention {
         scale_(options.scale.value_or(1 / std::sqrt(tensors.key.size(3)))),
         is_causal_(options.is_causal),
         log_sums_(empty({out_->size(0), out_->size(1), out_->size(2)}, {.device = out_->device()})) {
-    if (!std::isfinite(scale_)) fail(op, ": the scale must be finite, but is ", scale_);
+    if (!std::isfinite(scale_)) fail(attention_op, ": the scale must be finite, but is ", scale_);
     backend(log_sums_).attention.forward(attention());
   }
 
@@ -52,7 +52,7 @@ Tensor as_heads(const Tensor& x) {
 
   Shape leading = x.shape();
   leading.resize(x.dim() - 2);
-  return x.reshape({1, checked_numel(op, leading), x.size(-2), x.size(-1)});
+  return x.reshape({1, checked_numel(attention_op, leading), x.size(-2), x.size(-1)});
 }
 
 /// The heads in one of the `parts` equal parts of each row of a contiguous x [batch, length, parts * width].
@@ -74,32 +74,32 @@ AttentionTensors unpacked(const Tensor& packed, const Tensor& out, int64_t heads
 
 void check_shapes(const Tensor& query, const Tensor& key, const Tensor& value) {
   if (query.dim() < 2 || query.size(-1) == 0)
-    fail(op, ": query ", query.shape(), " is not [..., queries, width]");
+    fail(attention_op, ": query ", query.shape(), " is not [..., queries, width]");
   if (key.shape() != value.shape())
-    fail(op, ": key ", key.shape(), " and value ", value.shape(), " differ in shape");
+    fail(attention_op, ": key ", key.shape(), " and value ", value.shape(), " differ in shape");
 
   Shape expected = query.shape();
   if (key.dim() >= 2) expected.end()[-2] = key.size(-2);
 
   if (key.shape() != expected)
-    fail(op, ": query ", query.shape(), " needs key ", expected, ", not ", key.shape());
+    fail(attention_op, ": query ", query.shape(), " needs key ", expected, ", not ", key.shape());
   if (key.size(-2) == 0 && query.size(-2) > 0)
-    fail(op, ": query ", query.shape(), " has no keys to attend to");
+    fail(attention_op, ": query ", query.shape(), " has no keys to attend to");
 }
 
 }  // namespace
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
-  const DType of_scores = product_dtype(op, query, key);
-  const DType dtype = product_dtype(op, key, value) == of_scores ? of_scores : DType::float32;
+  const DType of_scores = product_dtype(attention_op, query, key);
+  const DType dtype = product_dtype(attention_op, key, value) == of_scores ? of_scores : DType::float32;
   check_shapes(query, key, value);
 
   const Tensor q = query.to(dtype), k = key.to(dtype), v = value.to(dtype);
   const Tensor out = empty(q.shape(), q.options());
   const SavedAttention attention({as_heads(q), as_heads(k), as_heads(v), as_heads(out)}, options);
 
-  return record(op, out, {q, k, v}, [attention, key_shape = k.shape()](Backward& pass) {
+  return record(attention_op, out, {q, k, v}, [attention, key_shape = k.shape()](Backward& pass) {
     const Tensor& grad = pass.grad();
     const auto buffer = [&](int input, const Shape& shape) {
       return pass.wants(input) ? pass.buffer(input) : empty(shape, grad.options());

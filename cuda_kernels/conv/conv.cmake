@@ -1,4 +1,4 @@
-target_sources(tandem_cuda_kernels PRIVATE conv/convolve.cpp conv/im2col.cu conv/pooling.cu)
+target_sources(tandem_cuda_kernels PRIVATE conv/convolve.cpp)
 
 find_package(CUDNN 9)
 set(TANDEM_WITH_CUDNN ${CUDNN_FOUND} PARENT_SCOPE)

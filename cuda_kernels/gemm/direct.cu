@@ -11,8 +11,6 @@
 namespace tandem::detail::cuda::gemm {
 namespace {
 
-constexpr int threads = 256;
-
 /// A thread's work: `Width` neighbouring outputs, and `Terms` values of K at a time.
 template <int Width, int Terms>
 struct Share {
@@ -61,9 +59,9 @@ __host__ __device__ int64_t shares_per_row(const Problem& problem) {
 
 /// A group is 2^`group_bits` neighbouring lanes.
 template <class T, class Work>
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(usual_block)
     direct_gemm(const __grid_constant__ Problem problem, int group_bits) {
-  const unsigned thread = blockIdx.x * threads + threadIdx.x;
+  const unsigned thread = blockIdx.x * usual_block + threadIdx.x;
   const int lanes = 1 << group_bits;
   const int member = thread & (lanes - 1);
 
@@ -125,9 +123,9 @@ template <class Work>
 void launch_direct(const Context& context, const Problem& problem) {
   const bool is_bfloat16 = problem.arithmetic == Arithmetic::bfloat16;
   const auto kernel = is_bfloat16 ? direct_gemm<BFloat16, Work> : direct_gemm<float, Work>;
-  const dim3 grid(ceil_div(thread_count<Work>(problem), threads));
+  const dim3 grid(ceil_div(thread_count<Work>(problem), usual_block));
 
-  launch(context, kernel, {grid, threads}, problem, std::countr_zero<uint64_t>(group_size(problem)));
+  launch(context, kernel, {grid, usual_block}, problem, std::countr_zero<uint64_t>(group_size(problem)));
 }
 
 }  // namespace

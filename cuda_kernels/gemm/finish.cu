@@ -5,12 +5,10 @@
 namespace tandem::detail::cuda::gemm {
 namespace {
 
-constexpr int threads = 256;
-
 /// A thread takes `Width` neighbouring columns of one row.
 template <class T, int Width>
-__global__ void __launch_bounds__(threads) finish_product(const __grid_constant__ Problem problem) {
-  const int64_t first = (int64_t{blockIdx.x} * threads + threadIdx.x) * Width;
+__global__ void __launch_bounds__(usual_block) finish_gemm(const __grid_constant__ Problem problem) {
+  const int64_t first = (int64_t{blockIdx.x} * usual_block + threadIdx.x) * Width;
   const Place place = {.first_row = first / problem.n, .column = first % problem.n};
 
   await_previous_kernel();
@@ -24,8 +22,8 @@ __global__ void __launch_bounds__(threads) finish_product(const __grid_constant_
 
 template <class T, int Width>
 void launch_finish(const Context& context, const Problem& problem) {
-  const dim3 grid(ceil_div(problem.m * problem.n, threads * Width));
-  launch(context, finish_product<T, Width>, {grid, threads}, problem);
+  const dim3 grid(ceil_div(problem.m * problem.n, usual_block * Width));
+  launch(context, finish_gemm<T, Width>, {grid, usual_block}, problem);
 }
 
 template <class T>

@@ -6,8 +6,6 @@
 namespace tandem::detail {
 namespace {
 
-constexpr size_t none = std::string_view::npos;
-
 bool is_printable(char byte) {
   return byte > ' ' && byte <= '~';
 }
@@ -15,7 +13,7 @@ bool is_printable(char byte) {
 /// In text that starts with a quote. A doubled one stands for itself.
 size_t closing_quote(std::string_view text) {
   size_t at = text.find('"', 1);
-  while (at != none && text.substr(at).starts_with("\"\"")) {
+  while (at != std::string_view::npos && text.substr(at).starts_with("\"\"")) {
     at = text.find('"', at + 2);
   }
   return at;
@@ -31,7 +29,8 @@ std::optional<double> parse_unsigned(std::string_view digits) {
 
   char with_point[64];
   const size_t comma = digits.find(',');
-  if (comma == none || comma + 1 == digits.size() || digits.size() > sizeof(with_point)) return std::nullopt;
+  if (comma == std::string_view::npos || comma + 1 == digits.size() || digits.size() > sizeof(with_point))
+    return std::nullopt;
 
   digits.copy(with_point, digits.size());
   with_point[comma] = '.';
@@ -56,9 +55,9 @@ void Cells::split(std::string_view line, char delimiter) {
 
     if (quote != 0 && quote == cell.size() - 1) cell = without_padding(cell.substr(1, quote - 1));
     cells_.push_back(cell);
-    unfinished_ = quote == none;
+    unfinished_ = quote == std::string_view::npos;
 
-    if (stop == none) break;
+    if (stop == std::string_view::npos) break;
     line.remove_prefix(stop + 1);
   }
 }

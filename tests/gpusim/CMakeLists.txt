@@ -32,6 +32,7 @@ function(gpusim_stand_in name version)
   set(target gpusim_${name})
   add_library(${target} SHARED ${ARGN})
   add_dependencies(gpusim ${target})
+  tandem_unite(${target})
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name} SUFFIX .so.${version} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gpusim)
 
@@ -52,6 +53,8 @@ endfunction()
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS ptx/*.cpp isa/*.cpp machine/*.cpp runtime/*.cpp)
 gpusim_stand_in(cudart 13 support.cpp ${runtime_sources})
+file(GLOB instructions isa/*.cpp)
+set_source_files_properties(${instructions} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # They name their operands alike.
 target_link_libraries(gpusim_cudart PRIVATE ${GPUSIM_ZSTD} ${GPUSIM_LZ4} Threads::Threads)
 
 gpusim_stand_in(cublasLt 13 cublaslt/calls.cpp cublaslt/product.cpp)

@@ -13,11 +13,11 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* op = "conv2d";
+constexpr const char* conv2d_op = "conv2d";
 
 void check_parameters(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t groups) {
-  check_floating(op, "weight", weight);
-  check_same_device(op, x, weight);
+  check_floating(conv2d_op, "weight", weight);
+  check_same_device(conv2d_op, x, weight);
 
   if (weight.dim() != 4 || weight.numel() == 0)
     fail("conv2d: weight ", weight.shape(), " is not [filters, channels / groups, height, width]");
@@ -30,8 +30,8 @@ void check_parameters(const Tensor& x, const Tensor& weight, const Tensor& bias,
   }
   if (!bias.defined()) return;
 
-  check_floating(op, "bias", bias);
-  check_same_device(op, weight, bias);
+  check_floating(conv2d_op, "bias", bias);
+  check_same_device(conv2d_op, weight, bias);
   if (bias.dim() != 1 || bias.size(0) != weight.size(0))
     fail("conv2d: bias ", bias.shape(), " does not fit the ", weight.size(0), " filters of weight ",
          weight.shape());
@@ -73,12 +73,12 @@ struct ConvolutionBackward {
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvolutionOptions& options) {
-  check_images(op, x);
+  check_images(conv2d_op, x);
   check_parameters(x, weight, bias, options.groups);
 
-  const Windows windows = windows_over(op, x, {weight.size(2), weight.size(3)}, options.stride,
+  const Windows windows = windows_over(conv2d_op, x, {weight.size(2), weight.size(3)}, options.stride,
                                        options.padding, options.dilation);
-  const DType dtype = product_dtype(op, x, weight);
+  const DType dtype = product_dtype(conv2d_op, x, weight);
 
   ConvolutionBackward backward = {.windows = windows,
                                   .groups = static_cast<int>(options.groups),
@@ -86,11 +86,11 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
                                   .x = Saved(channels_last(x, dtype)),
                                   .weight = Saved(channels_last(weight, dtype))};
 
-  const Tensor y = empty_output(op, windows, weight.size(0), backward.x->options());
+  const Tensor y = empty_output(conv2d_op, windows, weight.size(0), backward.x->options());
   backward.run(Convolution::Pass::forward, *backward.x, *backward.weight, y,
                bias.defined() ? bias.detach().to(DType::float32).contiguous() : Tensor());
 
-  return record(op, channels_first(y), {x, weight, bias}, std::move(backward));
+  return record(conv2d_op, channels_first(y), {x, weight, bias}, std::move(backward));
 }
 
 }  // namespace tandem

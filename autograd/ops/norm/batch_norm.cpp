@@ -13,10 +13,10 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* op = "batch_norm";
+constexpr const char* batch_norm_op = "batch_norm";
 
 void check_input(const Tensor& x, const BatchNormOptions& options) {
-  check_floating(op, "input", x);
+  check_floating(batch_norm_op, "input", x);
 
   if (x.dim() < 2 || x.size(1) == 0) fail("batch_norm: input ", x.shape(), " is not [N, channels, ...]");
   if (!(options.momentum >= 0 && options.momentum <= 1))
@@ -25,7 +25,7 @@ void check_input(const Tensor& x, const BatchNormOptions& options) {
 }
 
 void check_per_channel(const char* role, const Tensor& values, const Tensor& x) {
-  check_same_device(op, x, values);
+  check_same_device(batch_norm_op, x, values);
 
   if (values.dim() != 1 || values.size(0) != x.size(1))
     fail("batch_norm: input ", x.shape(), " has ", x.size(1), " channels, but ", role, " is ",
@@ -95,7 +95,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   }
   if (x.numel() > 0) backend(x).norm.batch_norm(y, norm);
 
-  return record(op, channels_first(y), {x, weight, bias}, BatchNormBackward{norm, training});
+  return record(batch_norm_op, channels_first(y), {x, weight, bias}, BatchNormBackward{norm, training});
 }
 
 }  // namespace tandem
