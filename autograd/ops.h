@@ -39,6 +39,9 @@ Tensor operator&(const Tensor& a, const Tensor& b);
 Tensor operator|(const Tensor& a, const Tensor& b);
 Tensor operator~(const Tensor& x);
 
+/// `a` where the boolean `condition` holds, and `b` elsewhere. All three broadcast. Two numbers give float32.
+Tensor where(const Tensor& condition, Operand a, Operand b);
+
 Tensor abs(const Tensor& x);
 Tensor exp(const Tensor& x);
 Tensor log(const Tensor& x);
@@ -55,6 +58,9 @@ Tensor gelu(const Tensor& x);  ///< The erf form, not the tanh one.
 
 Tensor sum(const Tensor& x, const Shape& dims = {}, bool keepdim = false);
 Tensor mean(const Tensor& x, const Shape& dims = {}, bool keepdim = false);
+
+/// NaN is the largest value. Equal maxima share the gradient evenly.
+Tensor amax(const Tensor& x, const Shape& dims = {}, bool keepdim = false);
 
 /// The position of the first maximum along `dim`, or among all elements in row-major order.
 Tensor argmax(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);

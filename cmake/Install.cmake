@@ -8,8 +8,8 @@ set_target_properties(tandem PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS tandem EXPORT tandem INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 install(FILES tandem.h cuda.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tandem)
-foreach(module core autograd nn optim data distributed)
-  file(GLOB headers CONFIGURE_DEPENDS ${module}/*.h)
+foreach(module core core/detail autograd autograd/detail nn optim data distributed)
+  file(GLOB headers CONFIGURE_DEPENDS ${module}/*.h ${module}/*.cuh)
   install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tandem/${module})
 endforeach()
 

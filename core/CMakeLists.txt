@@ -14,13 +14,13 @@ tandem_module(core SOURCES
   state.cpp
   tensor.cpp
   views.cpp
+  detail/strided.cpp
   internal/allocator.cpp
   internal/file.cpp
   internal/graph_cache.cpp
   internal/graph_inputs.cpp
   internal/safetensors_header.cpp
   internal/stored_type.cpp
-  internal/strided.cpp
   internal/text.cpp
   internal/wait_meter.cpp)
 

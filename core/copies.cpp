@@ -36,10 +36,10 @@ void copy_elements(const Tensor& destination, const Tensor& source) {
   if (destination.numel() == 0) return;
   if (destination.device() != source.device()) return copy_between_devices(destination, source);
 
-  launch_elementwise(destination, source, 0,
-                     [](ElementwiseKernels& kernels, const Tensor& out, Operand in, Operand) {
-                       kernels.copy(out, in.tensor());
-                     });
+  const Operand operands[] = {destination, source};
+  launch_elementwise(destination, operands, [](ElementwiseKernels& kernels, auto parts) {
+    kernels.copy(parts[0].tensor(), parts[1].tensor());
+  });
 }
 
 Tensor copy_of(const char* name, const Tensor& source, const TensorOptions& options) {
@@ -84,10 +84,10 @@ const Tensor& Tensor::fill_(double value) const {
   check_writable("fill_", *this);
   check_number_fits("fill_", value, dtype());
 
-  launch_elementwise(*this, value, 0,
-                     [](ElementwiseKernels& kernels, const Tensor& out, Operand number, Operand) {
-                       kernels.fill(out, number.number());
-                     });
+  const Operand operands[] = {*this};
+  launch_elementwise(*this, operands, [&](ElementwiseKernels& kernels, auto parts) {
+    kernels.fill(parts[0].tensor(), value);
+  });
   mark_changed(*this);
   return *this;
 }

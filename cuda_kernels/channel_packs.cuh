@@ -2,10 +2,10 @@
 
 #include <initializer_list>
 
+#include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/windows.h>
 
 #include "launch.cuh"
-#include "pack.cuh"
 
 // In all kernels on images, a thread takes a pack of neighbouring channels.
 namespace tandem::detail::cuda {

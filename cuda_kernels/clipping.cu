@@ -1,8 +1,9 @@
 // The two halves of clipping by norm, each one launch over all gradients.
 
+#include <tandem/core/detail/pack.cuh>
+
 #include "cooperate.cuh"
 #include "jobs.cuh"
-#include "pack.cuh"
 
 namespace tandem::detail::cuda {
 namespace {

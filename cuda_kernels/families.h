@@ -21,10 +21,9 @@ struct Elementwise final : Family<ElementwiseKernels> {
 
   void copy(const Tensor& out, const Tensor& in) override;
   void fill(const Tensor& out, double value) override;
-  void unary(UnaryOp op, const Tensor& out, const Tensor& in) override;
-  void binary(BinaryOp op, const Tensor& out, Operand a, Operand b) override;
-  void compare(CompareOp op, const Tensor& out, Operand a, Operand b) override;
   void arange(const Tensor& out) override;
+  void map(MapOp op, DType dtype, std::span<const Operand> operands) override;
+  void fused(const FusedKernel& kernel, DType dtype, std::span<const Operand> operands) override;
 };
 
 struct Randoms final : Family<RandomKernels> {
@@ -37,8 +36,7 @@ struct Randoms final : Family<RandomKernels> {
 struct Reductions final : Family<ReduceKernels> {
   using Family::Family;
 
-  void sum(const Tensor& out, const Tensor& in, ReducedAxis axis, float scale) override;
-  void argmax(const Tensor& out, const Tensor& in, ReducedAxis axis) override;
+  void reduce(ReduceOp op, const Tensor& out, const Tensor& in, ReducedAxis axis, float scale) override;
 };
 
 struct Indexing final : Family<IndexKernels> {
@@ -103,12 +101,6 @@ struct Optimizers final : Family<OptimizerKernels> {
 template <class T>
 T* optional_data(const Tensor& tensor) {
   return tensor.defined() ? tensor.data<T>() : nullptr;
-}
-
-/// Like `with_type`, for kernels to which a boolean is just a byte.
-template <class Function>
-void with_number_type(DType dtype, Function&& function) {
-  with_type(dtype, [&]<class T>(T) { function(std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>{}); });
 }
 
 }  // namespace tandem::detail::cuda

@@ -1,10 +1,10 @@
 // An optimizer's whole step in one launch: dense parameters, the used rows of tables, and the step counts.
 
+#include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/update_rules.h>
 
 #include "cooperate.cuh"
 #include "jobs.cuh"
-#include "pack.cuh"
 
 namespace tandem::detail::cuda {
 namespace {

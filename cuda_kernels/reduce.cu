@@ -9,51 +9,6 @@
 namespace tandem::detail::cuda {
 namespace {
 
-// A reducer says how elements become partial results, how two of those combine, and what is stored in the
-// end.
-
-template <class T>
-struct Sum {
-  static constexpr bool exact = std::is_integral_v<T>;
-
-  using In = T;
-  using Partial = std::conditional_t<exact, uint64_t, float>;
-  using Out = std::conditional_t<exact, int64_t, T>;
-
-  float scale;
-
-  __device__ static Partial nothing() { return 0; }
-  __device__ static Partial of(T element, int64_t) { return convert<Partial>(element); }
-  __device__ static Partial combine(Partial a, Partial b) { return a + b; }
-  __device__ Out finish(Partial sum) const { return exact ? convert<Out>(sum) : convert<Out>(scale * sum); }
-};
-
-template <class T>
-struct ArgMax {
-  using In = T;
-  using Out = int64_t;
-
-  struct Partial {
-    Compute<T> value;
-    int64_t index;
-  };
-
-  __device__ static Partial nothing() { return {0, -1}; }
-  __device__ static Partial of(T element, int64_t index) { return {convert<Compute<T>>(element), index}; }
-  __device__ Out finish(Partial best) const { return best.index; }
-
-  __device__ static Partial combine(Partial a, Partial b) {
-    if (a.index < 0 || exceeds(b, a)) return b;
-    if (b.index < 0 || exceeds(a, b)) return a;
-    return a.index < b.index ? a : b;
-  }
-
-  /// NaN exceeds every number.
-  __device__ static bool exceeds(Partial a, Partial b) {
-    return a.index >= 0 && (a.value > b.value || (a.value != a.value && b.value == b.value));
-  }
-};
-
 /// Each output has `lanes` threads in each of gridDim.y blocks. They lie `columns` apart, so that
 /// neighbouring threads read neighbouring elements. Both numbers are powers of two.
 struct Sharing {
@@ -64,20 +19,19 @@ struct Sharing {
   __device__ int output() const { return threadIdx.x / (columns * lanes) * columns + threadIdx.x % columns; }
 };
 
-/// Loads that a thread has in flight at once.
-constexpr int batch = 8;
+constexpr int loads_in_flight = 8;
 
 /// Combines `read(i)` for i = first, first + step, ... below `end`.
 template <class Reducer, class Read>
 __device__ auto reduce_in_thread(int64_t first, int64_t end, int64_t step, Read read) {
   auto result = Reducer::nothing();
 
-  for (int64_t i = first; i < end; i += batch * step) {
-    typename Reducer::Partial terms[batch];
-    for (int j = 0; j < batch; ++j) {
+  for (int64_t i = first; i < end; i += loads_in_flight * step) {
+    typename Reducer::Partial terms[loads_in_flight];
+    for (int j = 0; j < loads_in_flight; ++j) {
       terms[j] = i + j * step < end ? read(i + j * step) : Reducer::nothing();
     }
-    for (int j = 0; j < batch; ++j) {
+    for (int j = 0; j < loads_in_flight; ++j) {
       result = Reducer::combine(result, terms[j]);
     }
   }
@@ -98,9 +52,9 @@ __device__ auto reduce_lanes(typename Reducer::Partial value, Sharing sharing) {
   return value;
 }
 
-template <class Reducer>
-__global__ void reduce_kernel(Reducer reducer, typename Reducer::Out* out, const typename Reducer::In* in,
-                              ReducedAxis axis, Sharing sharing, typename Reducer::Partial* of_block,
+template <class Reducer, class T>
+__global__ void reduce_kernel(Reducer reducer, typename Reducer::Out* out, const T* in, ReducedAxis axis,
+                              Sharing sharing, typename Reducer::Partial* of_block,
                               unsigned* ticket_counters) {
   const int lane = sharing.lane();
   const int64_t output = int64_t{blockIdx.x} * sharing.outputs_per_block() + sharing.output();
@@ -127,7 +81,8 @@ __global__ void reduce_kernel(Reducer reducer, typename Reducer::Out* out, const
 
 Sharing sharing_for(ReducedAxis axis) {
   const int columns = std::bit_floor<uint64_t>(std::min<int64_t>(axis.inner, warp_size));
-  int lanes = std::bit_ceil<uint64_t>(std::min<int64_t>(ceil_div(axis.length, batch), usual_block / columns));
+  int lanes = std::bit_ceil<uint64_t>(
+      std::min<int64_t>(ceil_div(axis.length, loads_in_flight), usual_block / columns));
 
   // Where the outputs alone fill the GPU, fewer lanes spend less of their time on meeting.
   constexpr int64_t plenty_of_threads = 4 * max_summing_blocks * usual_block;
@@ -137,8 +92,8 @@ Sharing sharing_for(ReducedAxis axis) {
   return {columns, lanes};
 }
 
-template <class Reducer>
-void reduce(const Context& context, Reducer reducer, const Tensor& out, const Tensor& in, ReducedAxis axis) {
+template <class Reducer, class T>
+void launch_reduce(const Context& context, Reducer reducer, void* out, const T* in, ReducedAxis axis) {
   const int64_t outputs = axis.outer * axis.inner;
   if (outputs == 0) return;
 
@@ -147,23 +102,22 @@ void reduce(const Context& context, Reducer reducer, const Tensor& out, const Te
   // Few outputs would leave most of the GPU idle, so then several blocks share the length.
   static_assert(max_summing_blocks <= Context::ticket_count);
   const int64_t tiles = ceil_div(outputs, sharing.outputs_per_block());
-  const int64_t splits =
-      std::max<int64_t>(1, std::min(axis.length / (2 * batch * sharing.lanes), max_summing_blocks / tiles));
+  const int64_t splits = std::max<int64_t>(
+      1, std::min(axis.length / (2 * loads_in_flight * sharing.lanes), max_summing_blocks / tiles));
   const Scratch<typename Reducer::Partial> of_block(context, splits > 1 ? outputs * splits : 0);
 
-  launch(context, reduce_kernel<Reducer>, {.grid = dim3(tiles, splits), .block = usual_block}, reducer,
-         out.data<typename Reducer::Out>(), static_cast<const typename Reducer::In*>(in.raw_data()), axis,
-         sharing, of_block.data(), context.tickets());
+  launch(context, reduce_kernel<Reducer, T>, {.grid = dim3(tiles, splits), .block = usual_block}, reducer,
+         static_cast<typename Reducer::Out*>(out), in, axis, sharing, of_block.data(), context.tickets());
 }
 
 }  // namespace
 
-void Reductions::sum(const Tensor& out, const Tensor& in, ReducedAxis axis, float scale) {
-  with_number_type(in.dtype(), [&]<class T>(T) { reduce(context_, Sum<T>{scale}, out, in, axis); });
-}
-
-void Reductions::argmax(const Tensor& out, const Tensor& in, ReducedAxis axis) {
-  with_number_type(in.dtype(), [&]<class T>(T) { reduce(context_, ArgMax<T>{}, out, in, axis); });
+void Reductions::reduce(ReduceOp op, const Tensor& out, const Tensor& in, ReducedAxis axis, float scale) {
+  with_number_type(in.dtype(), [&]<class T>(T) {
+    with_reducer<T>(op, scale, [&](auto reducer) {
+      launch_reduce(context_, reducer, out.raw_data(), static_cast<const T*>(in.raw_data()), axis);
+    });
+  });
 }
 
 }  // namespace tandem::detail::cuda

@@ -2,9 +2,10 @@
 
 #include <cfloat>
 
+#include <tandem/core/detail/pack.cuh>
+
 #include "cooperate.cuh"
 #include "launch.cuh"
-#include "pack.cuh"
 
 // For kernels that work along the last dimension. They pass over a row more than once, and count on the
 // caches for all passes but the first, so a row may have any length.

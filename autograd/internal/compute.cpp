@@ -1,7 +1,8 @@
+#include <algorithm>
+
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/images.h>
 #include <tandem/core/factories.h>
-#include <tandem/core/internal/elementwise.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/no_grad.h>
@@ -10,117 +11,97 @@
 namespace tandem::detail {
 namespace {
 
-/// Two operands, checked and brought to one dtype.
-class Operands {
- public:
-  Operands(const char* op, Operand a, Operand b) : a_(a), b_(b) {
-    if (!a.is_tensor() && !b.is_tensor())
-      fail(op, ": neither ", a.number(), " nor ", b.number(), " is a tensor");
-
-    const Tensor& first = a.is_tensor() ? a.tensor() : b.tensor();
-    options = first.options();
-
-    if (!a.is_tensor() || !b.is_tensor()) {
-      check_number_fits(op, a.is_tensor() ? b.number() : a.number(), options.dtype);
-      shape = first.shape();
-      return;
-    }
-
-    check_same_device(op, a.tensor(), b.tensor());
-    shape = broadcast_shape(op, a.tensor().shape(), b.tensor().shape());
-    options.dtype = common_dtype(op, a.tensor(), b.tensor());
-
-    for (Operand* operand : {&a_, &b_}) {
-      if (operand->tensor().dtype() == options.dtype) continue;
-      converted_ = operand->tensor().detach().to(options.dtype);
-      *operand = converted_;
-    }
-  }
-
-  Operands(const Operands&) = delete;
-  Operands& operator=(const Operands&) = delete;
-
-  Operand a() const { return a_; }
-  Operand b() const { return b_; }
-
-  Shape shape;
-  TensorOptions options;
-
- private:
-  Operand a_, b_;
-  Tensor converted_;
-};
-
-void check_dtype_suits(const char* op, BinaryOp kind, DType dtype) {
+void check_dtype_suits(const char* op, MapOp kind, DType dtype) {
   bool suits = is_floating(dtype);
-  with_functor(kind, [&](auto functor) { suits |= functor.takes_integers; });
 
-  // The maximum and minimum of booleans are their or and and; other results would not be 0 or 1.
-  if (dtype == DType::boolean) suits = kind == BinaryOp::maximum || kind == BinaryOp::minimum;
+  with_functor(kind, [&](auto functor) {
+    // The maximum and minimum of booleans are their or and and; other arithmetic would not give 0 or 1.
+    const bool keeps_booleans =
+        functor.gives_bool || functor.masks > 0 || kind == MapOp::maximum || kind == MapOp::minimum;
+    suits |= dtype == DType::boolean ? keeps_booleans : functor.takes_integers;
+  });
   if (!suits) fail(op, ": tensors of ", dtype, " are not supported; convert with to(DType::float32)");
-}
-
-/// Images keep their channels last, or the next convolution would have to move them there again.
-Tensor empty_result(Shape shape, const TensorOptions& options, Operand a, Operand b = 0) {
-  const auto leads = [&](Operand x) {
-    return x.is_tensor() && x.tensor().shape() == shape && has_channels_last(x.tensor());
-  };
-  if (shape.size() != 4 || !(leads(a) || leads(b))) return empty(std::move(shape), options);
-
-  return channels_first(empty({shape[0], shape[2], shape[3], shape[1]}, options));
 }
 
 }  // namespace
 
-Tensor compute(const char* op, UnaryOp kind, const Tensor& x) {
-  check_floating(op, "input", x);
+MapInputs::MapInputs(const char* op, std::span<Operand> inputs, int masks) {
+  const Tensor* first = nullptr;
+  const Tensor* first_values = nullptr;
 
-  Tensor y = empty_result(x.shape(), x.options(), x);
-  launch_elementwise(y, x, 0, [&](ElementwiseKernels& kernels, const Tensor& out, Operand in, Operand) {
-    kernels.unary(kind, out, in.tensor());
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (!inputs[i].is_tensor()) continue;
+    const Tensor& tensor = inputs[i].tensor();
+
+    if (first) check_same_device(op, *first, tensor);
+    shape = first ? broadcast_shape(op, shape, tensor.shape()) : tensor.shape();
+    if (!first) first = &tensor;
+    if (i < masks) continue;
+
+    if (!first_values) {
+      first_values = &tensor;
+      dtype = tensor.dtype();
+    } else if (tensor.dtype() != dtype) {
+      dtype = common_dtype(op, *first_values, tensor);
+      if (tensor.dtype() == dtype) first_values = &tensor;
+    }
+  }
+  if (!first)
+    fail(op, ": neither ", inputs.front().number(), " nor ", inputs.back().number(), " is a tensor");
+  device_ = first->device();
+
+  has_channels_last_ = shape.size() == 4 && std::any_of(inputs.begin(), inputs.end(), [&](Operand x) {
+                         return x.is_tensor() && x.tensor().shape() == shape && has_channels_last(x.tensor());
+                       });
+
+  for (Operand& input : inputs.subspan(masks)) {
+    if (!input.is_tensor()) {
+      check_number_fits(op, input.number(), dtype);
+    } else if (input.tensor().dtype() != dtype) {
+      converted_.reserve(inputs.size());
+      input = converted_.emplace_back(input.tensor().detach().to(dtype));
+    }
+  }
+}
+
+// Images keep their channels last, or the next convolution would have to move them there again.
+Tensor MapInputs::empty_result(DType result_dtype) const {
+  const TensorOptions options = {.dtype = result_dtype, .device = device_};
+  if (!has_channels_last_ || result_dtype == DType::boolean) return empty(shape, options);
+
+  return channels_first(empty({shape[0], shape[2], shape[3], shape[1]}, options));
+}
+
+Tensor compute_map(const char* op, MapOp kind, std::span<Operand> operands) {
+  int masks = 0;
+  bool gives_bool = false;
+  with_functor(kind, [&](auto functor) {
+    masks = functor.masks;
+    gives_bool = functor.gives_bool;
   });
-  return y;
-}
 
-Tensor compute(const char* op, BinaryOp kind, Operand a, Operand b) {
-  Operands operands(op, a, b);
-  check_dtype_suits(op, kind, operands.options.dtype);
+  if (operands.size() == 2) check_floating(op, "input", operands[1].tensor());
+  const MapInputs inputs(op, operands.subspan(1), masks);
+  check_dtype_suits(op, kind, inputs.dtype);
 
-  Tensor result = empty_result(std::move(operands.shape), operands.options, a, b);
-  compute_into(result, kind, operands.a(), operands.b());
+  Tensor result = inputs.empty_result(gives_bool ? DType::boolean : inputs.dtype);
+  operands[0] = result;
+  launch_map(kind, inputs.dtype, operands);
   return result;
 }
 
-Tensor compute(const char* op, CompareOp kind, Operand a, Operand b) {
-  Operands operands(op, a, b);
-
-  Tensor result =
-      empty(std::move(operands.shape), {.dtype = DType::boolean, .device = operands.options.device});
-  launch_elementwise(result, operands.a(), operands.b(),
-                     [&](ElementwiseKernels& kernels, const Tensor& out, Operand left, Operand right) {
-                       kernels.compare(kind, out, left, right);
-                     });
-  return result;
-}
-
-void compute_into(const Tensor& out, BinaryOp kind, Operand a, Operand b) {
-  launch_elementwise(out, a, b,
-                     [&](ElementwiseKernels& kernels, const Tensor& part, Operand left, Operand right) {
-                       kernels.binary(kind, part, left, right);
-                     });
-}
-
-void update(const char* op, BinaryOp kind, const Tensor& a, Operand b) {
+void update(const char* op, MapOp kind, const Tensor& a, Operand b) {
   check_writable(op, a);
 
-  const Operands operands(op, a, b);
-  check_dtype_suits(op, kind, operands.options.dtype);
-  if (operands.shape != a.shape()) fail(op, ": ", b.tensor().shape(), " does not broadcast to ", a.shape());
+  Operand operands[] = {a, b};
+  const MapInputs inputs(op, operands);
+  check_dtype_suits(op, kind, inputs.dtype);
+  if (inputs.shape != a.shape()) fail(op, ": ", b.tensor().shape(), " does not broadcast to ", a.shape());
 
-  if (operands.options.dtype != a.dtype()) {
+  if (inputs.dtype != a.dtype()) {
     a.copy_(compute(op, kind, a, b));
   } else if (b.is_tensor()) {
-    compute_into(a, kind, a, safe_to_read(operands.b().tensor(), a));
+    compute_into(a, kind, a, safe_to_read(operands[1].tensor(), a));
   } else {
     compute_into(a, kind, a, b);
   }

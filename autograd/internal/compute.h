@@ -1,20 +1,39 @@
 #pragma once
 
-#include <tandem/core/internal/functors.h>
-#include <tandem/core/tensor.h>
+#include <tandem/core/internal/elementwise.h>
 
 // Elementwise ops without autograd: these check their inputs in the name of `op`, allocate, and launch.
 namespace tandem::detail {
 
-Tensor compute(const char* op, UnaryOp kind, const Tensor& x);
-Tensor compute(const char* op, BinaryOp kind, Operand a, Operand b);
-Tensor compute(const char* op, CompareOp kind, Operand a, Operand b);
+/// `operands` is a free place for the output, then the inputs.
+Tensor compute_map(const char* op, MapOp kind, std::span<Operand> operands);
 
-/// Only launches.
-void compute_into(const Tensor& out, BinaryOp kind, Operand a, Operand b);
+/// Each input is a tensor or a number.
+template <class... Inputs>
+Tensor compute(const char* op, MapOp kind, const Inputs&... inputs) {
+  Operand operands[] = {0, Operand(inputs)...};
+  return compute_map(op, kind, operands);
+}
+
+/// An op's inputs, checked, and converted where they stand to one dtype. The first `masks` stay boolean.
+class MapInputs {
+ public:
+  MapInputs(const char* op, std::span<Operand> inputs, int masks = 0);
+
+  /// Unwritten memory for a result.
+  Tensor empty_result(DType result_dtype) const;
+
+  Shape shape;
+  DType dtype = DType::float32;
+
+ private:
+  Device device_;
+  bool has_channels_last_;
+  PooledVector<Tensor> converted_;
+};
 
 /// a = kind(a, b), in place.
-void update(const char* op, BinaryOp kind, const Tensor& a, Operand b);
+void update(const char* op, MapOp kind, const Tensor& a, Operand b);
 
 // Checks that many ops share.
 

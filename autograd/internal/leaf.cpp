@@ -35,7 +35,7 @@ void Leaf::zero_grad() {
 
 void Leaf::receive(const Tensor& gradient) {
   if (has_dense_) {
-    compute_into(dense_, BinaryOp::add, dense_, gradient);
+    compute_into(dense_, MapOp::add, dense_, gradient);
   } else if (!buffer().is_same(gradient)) {
     dense_.copy_(gradient);
   }

@@ -50,7 +50,7 @@ void Node::receive(const Tensor& gradient) {
 
 // A gradient may be shared with other nodes, so the sum is never in place.
 void Node::receive_masked(const Tensor& gradient) {
-  grad_ = grad_.defined() ? compute("backward", BinaryOp::add, grad_, gradient) : gradient;
+  grad_ = grad_.defined() ? compute("backward", MapOp::add, grad_, gradient) : gradient;
 }
 
 void Node::receive(const RowSparse& gradient) {
@@ -94,7 +94,7 @@ Tensor mark_rectified(Tensor result) {
 
 Tensor masked_grad(autograd::Backward& pass, const Tensor& result) {
   if (!Node::of(pass).needs_mask()) return pass.grad();
-  return compute("relu", BinaryOp::relu_backward, pass.grad(), result);
+  return compute("relu", MapOp::relu_backward, pass.grad(), result);
 }
 
 Node& add_node(const char* name, const Tensor& result, std::span<const Operand> inputs,

@@ -47,7 +47,7 @@ ReducedAxis axis_of(const Shape& shape, int64_t first, int64_t end) {
 }
 
 /// One kernel for each run of neighbouring dimensions, from the last run to the first.
-Tensor scaled_sum(const Tensor& x, Shape dims, float scale) {
+Tensor reduce_dims(ReduceOp op, const Tensor& x, Shape dims, DType dtype, float scale = 1) {
   Tensor partial = x.detach().contiguous();
 
   const bool has_several_runs = !dims.empty() && dims.back() - dims.front() >= std::ssize(dims);
@@ -62,17 +62,20 @@ Tensor scaled_sum(const Tensor& x, Shape dims, float scale) {
     Shape shape = partial.shape();
     std::fill(shape.begin() + first, shape.begin() + end, 1);
 
-    const DType dtype = is_floating(partial.dtype()) ? partial.dtype() : DType::int64;
-    const Tensor out = empty(std::move(shape), {.dtype = dtype, .device = x.device()});
-    backend(x).reduce.sum(out, partial, axis_of(partial.shape(), first, end), dims.empty() ? scale : 1);
+    const Tensor out = empty(std::move(shape),
+                             {.dtype = is_floating(dtype) ? partial.dtype() : dtype, .device = x.device()});
+    backend(x).reduce.reduce(op, out, partial, axis_of(partial.shape(), first, end),
+                             dims.empty() ? scale : 1);
     partial = out;
   } while (!dims.empty());
 
-  return is_floating(x.dtype()) ? partial.to(x.dtype()) : partial;
+  return partial.to(dtype);
 }
 
-Tensor reduce(const char* op, const Tensor& x, const Shape& dims, bool keepdim, float scale) {
-  const Tensor y = scaled_sum(x, dims, scale).reshape(reduced_shape(x.shape(), dims, keepdim));
+Tensor scaled_sum(const char* op, const Tensor& x, const Shape& dims, bool keepdim, float scale) {
+  const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
+  const Tensor y =
+      reduce_dims(ReduceOp::sum, x, dims, dtype, scale).reshape(reduced_shape(x.shape(), dims, keepdim));
 
   return record(op, y, {x}, [shape = x.shape(), dims, scale](Backward& pass) {
     const Tensor grad = scale == 1 ? pass.grad() : pass.grad() * scale;
@@ -83,7 +86,7 @@ Tensor reduce(const char* op, const Tensor& x, const Shape& dims, bool keepdim, 
 }  // namespace
 
 Tensor sum(const Tensor& x, const Shape& dims, bool keepdim) {
-  return reduce("sum", x, reduced_dims("sum", x, dims), keepdim, 1);
+  return scaled_sum("sum", x, reduced_dims("sum", x, dims), keepdim, 1);
 }
 
 Tensor mean(const Tensor& x, const Shape& dims, bool keepdim) {
@@ -94,7 +97,22 @@ Tensor mean(const Tensor& x, const Shape& dims, bool keepdim) {
   for (const int64_t dim : reduced)
     count *= x.size(dim);
 
-  return reduce("mean", x, reduced, keepdim, 1 / count);
+  return scaled_sum("mean", x, reduced, keepdim, 1 / count);
+}
+
+Tensor amax(const Tensor& x, const Shape& dims, bool keepdim) {
+  const Shape reduced = reduced_dims("amax", x, dims);
+  for (const int64_t dim : reduced) {
+    if (x.size(dim) == 0) fail("amax: tensor ", x.shape(), " has no elements to choose from");
+  }
+
+  const Tensor largest = reduce_dims(ReduceOp::max, x, reduced, x.dtype());
+  const Tensor y = largest.reshape(reduced_shape(x.shape(), reduced, keepdim));
+
+  return record("amax", y, {x}, [x = Saved(x), largest = Saved(largest), reduced](Backward& pass) {
+    const Tensor wins = (*x == *largest).to(DType::float32);
+    pass.give(0, wins * (pass.grad().reshape(largest->shape()) / sum(wins, reduced, true)));
+  });
 }
 
 Tensor argmax(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
@@ -104,7 +122,7 @@ Tensor argmax(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
 
   Tensor positions =
       empty(reduced_shape(x.shape(), dims, keepdim), {.dtype = DType::int64, .device = x.device()});
-  backend(x).reduce.argmax(positions, x.detach().contiguous(), axis);
+  backend(x).reduce.reduce(ReduceOp::argmax, positions, x.detach().contiguous(), axis, 1);
   return positions;
 }
 

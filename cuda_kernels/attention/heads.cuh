@@ -1,8 +1,7 @@
 #pragma once
 
+#include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/kernels/attention.h>
-
-#include "../pack.cuh"
 
 // An attention's tensors, as kernels take them.
 namespace tandem::detail::cuda::attention {

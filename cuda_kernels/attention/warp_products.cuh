@@ -1,6 +1,7 @@
 #pragma once
 
-#include "../pack.cuh"
+#include <tandem/core/detail/pack.cuh>
+
 #include "../ptx/mma.cuh"
 #include "strip.cuh"
 
@@ -49,8 +50,7 @@ struct OnTensorCores {
       uint32_t left[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        left[i] =
-            ptx::pack_bfloat16(weights.at(i % 2, 2 * k + i / 2, 0), weights.at(i % 2, 2 * k + i / 2, 1));
+        left[i] = pack_bfloat16(weights.at(i % 2, 2 * k + i / 2, 0), weights.at(i % 2, 2 * k + i / 2, 1));
       }
 
 #pragma unroll

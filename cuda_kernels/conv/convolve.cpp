@@ -1,6 +1,6 @@
 // Chooses between cuDNN and our own products, and adds the bias.
 
-#include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/elementwise.h>
 #include <tandem/core/settings.h>
 
 #include "conv.h"
@@ -15,7 +15,7 @@ void Convolutions::convolve(const Convolution& convolution) {
 
   if (convolution.bias.defined()) {
     const Tensor& out = convolution.output;
-    backend(out).elementwise.binary(BinaryOp::add, out, out, convolution.bias.to(out.dtype()));
+    compute_into(out, MapOp::add, out, convolution.bias.to(out.dtype()));
   }
 }
 

@@ -15,7 +15,7 @@ constexpr int lines_at_once = 4;
 
 /// The output is contiguous along x (dimension 0), and the input along y. Dimension 2 is the batch.
 template <class T>
-__global__ void transpose_kernel(const __grid_constant__ StridedLayout layout, T* out, const T* in) {
+__global__ void transpose_kernel(const __grid_constant__ StridedLayout<2> layout, T* out, const T* in) {
   __shared__ T staged[tile][tile + 1];  // Padded, so that a column lies in different banks.
 
   const int64_t first_x = int64_t{blockIdx.x} * tile;
@@ -46,7 +46,8 @@ __global__ void transpose_kernel(const __grid_constant__ StridedLayout layout, T
 
 }  // namespace
 
-bool try_transpose(const Context& context, const Tensor& out, const Tensor& in, const StridedLayout& layout) {
+bool try_transpose(const Context& context, const Tensor& out, const Tensor& in,
+                   const StridedLayout<2>& layout) {
   if (out.dtype() != in.dtype() || !is_floating(out.dtype())) return false;
   if (layout.rank < 2 || layout.rank > 3) return false;
 

@@ -2,10 +2,11 @@
 
 #include <bit>
 
+#include <tandem/core/detail/pack.cuh>
+
 #include "../cooperate.cuh"
 #include "../families.h"
 #include "../launch.cuh"
-#include "../pack.cuh"
 
 // Embedding kernels work on rows in lane groups: the blockDim.x threads of one threadIdx.y, each of
 // which holds one pack of the row. Rows too wide for a warp are cut into strips, one for each blockIdx.y.

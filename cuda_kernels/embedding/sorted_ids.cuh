@@ -1,7 +1,8 @@
 #pragma once
 
+#include <tandem/core/detail/pack.cuh>
+
 #include "../indices.cuh"
-#include "../pack.cuh"
 #include "running_count.cuh"
 
 // The first half of an embedding's backward: a stable sort that brings the slots of each id together.

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/functors.h>
 
-#include "../pack.cuh"
 #include "problem.h"
 
 // What happens to a sum on its way out: bias, ReLU, the ReLU mask, and rounding.

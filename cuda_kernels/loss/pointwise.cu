@@ -1,9 +1,10 @@
 // Losses that are a sum over elements: squared error and binary cross-entropy.
 
+#include <tandem/core/detail/pack.cuh>
+
 #include "../cooperate.cuh"
 #include "../families.h"
 #include "../launch.cuh"
-#include "../pack.cuh"
 
 namespace tandem::detail::cuda {
 namespace {

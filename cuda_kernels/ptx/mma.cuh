@@ -35,13 +35,6 @@ __device__ __forceinline__ uint32_t round_to_tf32(uint32_t bits) {
   return rounded;
 }
 
-/// Rounds two floats into one word, `first` in its low half.
-__device__ __forceinline__ uint32_t pack_bfloat16(float first, float second) {
-  uint32_t word;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
-  return word;
-}
-
 /// sums[16, 8] += a[16, 8] @ b[8, 8]
 __device__ __forceinline__ void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #if __CUDA_ARCH__ >= 800

@@ -1,10 +1,10 @@
 // Dropout: a thread draws one block of random bits, for four neighbouring elements of a sample.
 
+#include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/dropout.h>
 
 #include "../families.h"
 #include "../launch.cuh"
-#include "../pack.cuh"
 
 namespace tandem::detail::cuda {
 namespace {

@@ -1,11 +1,11 @@
 // Random numbers: each Philox block becomes 16 bytes of the output.
 
+#include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/philox.h>
 
 #include "../cooperate.cuh"
 #include "../families.h"
 #include "../launch.cuh"
-#include "../pack.cuh"
 
 namespace tandem::detail::cuda {
 namespace {

@@ -8,6 +8,7 @@
 
 #include <tandem/autograd/ops.h>
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/elementwise.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/gradient_sync.h>
@@ -104,7 +105,7 @@ void SyncState::divide_by_team_count() {
 
   if (!others.empty()) kernels.optimizer.scale(others, 1 / count);
   if (buckets != nullptr) {
-    kernels.elementwise.binary(BinaryOp::divide, buckets->gradients(), buckets->gradients(), count);
+    compute_into(buckets->gradients(), MapOp::divide, buckets->gradients(), count);
   }
 }
 

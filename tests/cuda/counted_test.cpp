@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <tandem/core/internal/elementwise.h>
+
 #include "gpu.h"
 #include "gpusim/counters.h"
 
@@ -84,7 +86,7 @@ TEST_CASE("ReLU moves the least bytes, 16 at a time") {
 
     check_streams(2 * x.nbytes(), [&] { relu(x); });
     check_streams(3 * x.nbytes(), [&, grad = x.clone()] {
-      gpu().elementwise.binary(detail::BinaryOp::relu_backward, grad, grad, x);
+      detail::compute_into(grad, detail::MapOp::relu_backward, grad, x);
     });
   }
 }

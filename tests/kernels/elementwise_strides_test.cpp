@@ -2,7 +2,7 @@
 
 using namespace tandem;
 using namespace tandem::test;
-using detail::BinaryOp;
+using detail::MapOp;
 
 namespace {
 
@@ -94,14 +94,9 @@ TEST_CASE("copy and fill follow strides and broadcast") {
 }
 
 TEST_CASE("unary, binary and compare follow strides and broadcast") {
-  auto& elementwise = kernels().elementwise;
-  const auto negate = [&](auto& out, auto& a, auto&) { elementwise.unary(detail::UnaryOp::neg, out, a); };
-  const auto subtract = [&](auto& out, auto& a, auto& b) {
-    elementwise.binary(BinaryOp::subtract, out, a, b);
-  };
-  const auto below = [&](auto& out, auto& a, auto&) {
-    elementwise.compare(detail::CompareOp::less, out, a, 35);
-  };
+  const auto negate = [&](auto& out, auto& a, auto&) { run_map(detail::MapOp::neg, out, a); };
+  const auto subtract = [&](auto& out, auto& a, auto& b) { run_map(MapOp::subtract, out, a, b); };
+  const auto below = [&](auto& out, auto& a, auto&) { run_map(detail::MapOp::less, out, a, 35); };
 
   for (const Case& test : cases()) {
     check_layout(test, DType::float32, DType::float32, negate, [](double a, double) { return -a; });
@@ -109,6 +104,20 @@ TEST_CASE("unary, binary and compare follow strides and broadcast") {
 
     for (const DType dtype : {DType::float32, DType::bfloat16, DType::int64}) {
       check_layout(test, dtype, dtype, subtract, [](double a, double b) { return a - b; });
+    }
+  }
+}
+
+TEST_CASE("where follows the strides of three inputs, in any dtype") {
+  const auto choose = [](auto& out, auto& a, auto& b) {
+    const Tensor condition = empty(a.shape(), here(DType::boolean));
+    run_map(MapOp::less, condition, a, 35);
+    run_map(MapOp::where, out, condition, a, b);
+  };
+
+  for (const Case& test : cases()) {
+    for (const DType dtype : {DType::float32, DType::bfloat16, DType::int64, DType::int32, DType::uint8}) {
+      check_layout(test, dtype, dtype, choose, [](double a, double b) { return a < 35 ? a : b; });
     }
   }
 }
@@ -121,8 +130,8 @@ TEST_CASE("the output may be an input") {
     const Tensor whole = on_device(x, {count}, dtype);
     const Tensor even = detail::strided_view(whole, {count / 2}, {2});
 
-    kernels().elementwise.binary(BinaryOp::multiply, whole, whole, whole);
-    kernels().elementwise.unary(detail::UnaryOp::neg, even, even);
+    run_map(MapOp::multiply, whole, whole, whole);
+    run_map(detail::MapOp::neg, even, even);
     CHECK_EQUAL(whole, generate(count, [&](int64_t i) { return (i % 2 == 0 ? -1 : 1) * x[i] * x[i]; }));
   }
 }
@@ -131,7 +140,7 @@ TEST_CASE("an empty output of any rank is left alone") {
   for (const Shape& shape : {Shape{0, 5}, Shape{3, 0, 5}}) {
     const Guarded out(shape);
 
-    kernels().elementwise.binary(BinaryOp::add, out.tensor(), out.tensor(), on_device(sample(5, 1), {5}));
+    run_map(MapOp::add, out.tensor(), out.tensor(), on_device(sample(5, 1), {5}));
     CHECK_EQUAL(out, Values());
   }
 }

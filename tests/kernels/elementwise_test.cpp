@@ -4,14 +4,12 @@
 
 using namespace tandem;
 using namespace tandem::test;
-using detail::BinaryOp;
-using detail::CompareOp;
-using detail::UnaryOp;
+using detail::MapOp;
 
 namespace {
 
 struct UnaryCase {
-  UnaryOp op;
+  MapOp op;
   double (*reference)(double);
 };
 
@@ -20,56 +18,54 @@ double normal_cdf(double x) {
 }
 
 const std::vector<UnaryCase> unary_cases = {
-    {UnaryOp::neg, [](double x) { return -x; }},
-    {UnaryOp::abs, [](double x) { return std::abs(x); }},
-    {UnaryOp::sign, [](double x) { return double(x > 0) - double(x < 0); }},
-    {UnaryOp::exp, [](double x) { return std::exp(x); }},
-    {UnaryOp::log, [](double x) { return std::log(x); }},
-    {UnaryOp::sqrt, [](double x) { return std::sqrt(x); }},
-    {UnaryOp::sin, [](double x) { return std::sin(x); }},
-    {UnaryOp::cos, [](double x) { return std::cos(x); }},
-    {UnaryOp::tanh, [](double x) { return std::tanh(x); }},
-    {UnaryOp::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }},
-    {UnaryOp::relu, [](double x) { return x < 0 ? 0 : x; }},
-    {UnaryOp::softplus, [](double x) { return std::log1p(std::exp(x)); }},
-    {UnaryOp::gelu, [](double x) { return x * normal_cdf(x); }},
+    {MapOp::neg, [](double x) { return -x; }},
+    {MapOp::abs, [](double x) { return std::abs(x); }},
+    {MapOp::sign, [](double x) { return double(x > 0) - double(x < 0); }},
+    {MapOp::exp, [](double x) { return std::exp(x); }},
+    {MapOp::log, [](double x) { return std::log(x); }},
+    {MapOp::sqrt, [](double x) { return std::sqrt(x); }},
+    {MapOp::sin, [](double x) { return std::sin(x); }},
+    {MapOp::cos, [](double x) { return std::cos(x); }},
+    {MapOp::tanh, [](double x) { return std::tanh(x); }},
+    {MapOp::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }},
+    {MapOp::relu, [](double x) { return x < 0 ? 0 : x; }},
+    {MapOp::softplus, [](double x) { return std::log1p(std::exp(x)); }},
+    {MapOp::gelu, [](double x) { return x * normal_cdf(x); }},
 };
 
 struct BinaryCase {
-  BinaryOp op;
+  MapOp op;
   bool takes_integers;
   double (*reference)(double, double);
 };
 
 const std::vector<BinaryCase> binary_cases = {
-    {BinaryOp::add, true, [](double a, double b) { return a + b; }},
-    {BinaryOp::subtract, true, [](double a, double b) { return a - b; }},
-    {BinaryOp::multiply, true, [](double a, double b) { return a * b; }},
-    {BinaryOp::maximum, true,
-     [](double a, double b) { return std::isunordered(a, b) ? NAN : std::max(a, b); }},
-    {BinaryOp::minimum, true,
-     [](double a, double b) { return std::isunordered(a, b) ? NAN : std::min(a, b); }},
-    {BinaryOp::divide, false, [](double a, double b) { return a / b; }},
-    {BinaryOp::power, false, [](double a, double b) { return std::pow(a, b); }},
-    {BinaryOp::relu_backward, false, [](double grad, double y) { return y <= 0 ? 0 : grad; }},
-    {BinaryOp::tanh_backward, false, [](double grad, double y) { return grad * (1 - y * y); }},
-    {BinaryOp::sigmoid_backward, false, [](double grad, double y) { return grad * y * (1 - y); }},
-    {BinaryOp::gelu_backward, false,
+    {MapOp::add, true, [](double a, double b) { return a + b; }},
+    {MapOp::subtract, true, [](double a, double b) { return a - b; }},
+    {MapOp::multiply, true, [](double a, double b) { return a * b; }},
+    {MapOp::maximum, true, [](double a, double b) { return std::isunordered(a, b) ? NAN : std::max(a, b); }},
+    {MapOp::minimum, true, [](double a, double b) { return std::isunordered(a, b) ? NAN : std::min(a, b); }},
+    {MapOp::divide, false, [](double a, double b) { return a / b; }},
+    {MapOp::power, false, [](double a, double b) { return std::pow(a, b); }},
+    {MapOp::relu_backward, false, [](double grad, double y) { return y <= 0 ? 0 : grad; }},
+    {MapOp::tanh_backward, false, [](double grad, double y) { return grad * (1 - y * y); }},
+    {MapOp::sigmoid_backward, false, [](double grad, double y) { return grad * y * (1 - y); }},
+    {MapOp::gelu_backward, false,
      [](double grad, double x) {
        return grad * (normal_cdf(x) + x * std::exp(-x * x / 2) / std::sqrt(2 * M_PI));
      }},
 };
 
 struct CompareCase {
-  CompareOp op;
+  MapOp op;
   bool (*reference)(double, double);
 };
 
 const std::vector<CompareCase> compare_cases = {
-    {CompareOp::equal, [](double a, double b) { return a == b; }},
-    {CompareOp::not_equal, [](double a, double b) { return a != b; }},
-    {CompareOp::less, [](double a, double b) { return a < b; }},
-    {CompareOp::less_equal, [](double a, double b) { return a <= b; }},
+    {MapOp::equal, [](double a, double b) { return a == b; }},
+    {MapOp::not_equal, [](double a, double b) { return a != b; }},
+    {MapOp::less, [](double a, double b) { return a < b; }},
+    {MapOp::less_equal, [](double a, double b) { return a <= b; }},
 };
 
 const Values special_values = {NAN, INFINITY, -INFINITY, 0, -0.0, 1, -1, 3, 200, -200, 0x1p-100};
@@ -85,7 +81,7 @@ void check_unary(const UnaryCase& test, const Values& x, DType dtype, int64_t mi
   INFO("op ", int(test.op), " on ", count, " of ", to_string(dtype), ", misaligned by ", misalignment);
 
   const Guarded out({count}, dtype, misalignment);
-  kernels().elementwise.unary(test.op, out.tensor(), on_device(x, {count}, dtype, 2 * misalignment));
+  run_map(test.op, out.tensor(), on_device(x, {count}, dtype, 2 * misalignment));
   CHECK_CLOSE(out, generate(count, [&](int64_t i) { return test.reference(x[i]); }), tolerance_of(dtype));
 }
 
@@ -100,8 +96,7 @@ void check_binary(const BinaryCase& test, const Values& a, const Values& b, DTyp
   });
 
   const Guarded out({count}, dtype);
-  kernels().elementwise.binary(test.op, out.tensor(), on_device(a, {count}, dtype),
-                               on_device(b, {count}, dtype, misalignment));
+  run_map(test.op, out.tensor(), on_device(a, {count}, dtype), on_device(b, {count}, dtype, misalignment));
   CHECK_CLOSE(out, expected, tolerance_of(dtype));
 }
 
@@ -110,8 +105,7 @@ void check_compare(const CompareCase& test, const Values& a, const Values& b, DT
   INFO("op ", int(test.op), " on ", count, " of ", to_string(dtype));
 
   const Guarded out({count}, DType::boolean, count % 2);
-  kernels().elementwise.compare(test.op, out.tensor(), on_device(a, {count}, dtype),
-                                on_device(b, {count}, dtype));
+  run_map(test.op, out.tensor(), on_device(a, {count}, dtype), on_device(b, {count}, dtype));
   CHECK_EQUAL(out, generate(count, [&](int64_t i) { return test.reference(a[i], b[i]); }));
 }
 
@@ -172,13 +166,13 @@ TEST_CASE("either operand may be a number") {
     const Guarded out({count}, dtype);
     const Guarded flags({count}, DType::boolean);
 
-    kernels().elementwise.binary(BinaryOp::subtract, out.tensor(), in, 3);
+    run_map(MapOp::subtract, out.tensor(), in, 3);
     CHECK_CLOSE(out, generate(count, [&](int64_t i) { return x[i] - 3; }), tolerance_of(dtype));
 
-    kernels().elementwise.binary(BinaryOp::subtract, out.tensor(), 3, in);
+    run_map(MapOp::subtract, out.tensor(), 3, in);
     CHECK_CLOSE(out, generate(count, [&](int64_t i) { return 3 - x[i]; }), tolerance_of(dtype));
 
-    kernels().elementwise.compare(CompareOp::less, flags.tensor(), 2, in);
+    run_map(MapOp::less, flags.tensor(), 2, in);
     CHECK_EQUAL(flags, generate(count, [&](int64_t i) { return 2 < x[i]; }));
   }
 }
@@ -188,7 +182,7 @@ TEST_CASE("a number may be an exponent") {
   const Guarded out({21});
 
   for (const double exponent : {2.0, 3.0, 0.5, 0.0}) {
-    kernels().elementwise.binary(BinaryOp::power, out.tensor(), on_device(x, {21}), exponent);
+    run_map(MapOp::power, out.tensor(), on_device(x, {21}), exponent);
     CHECK_CLOSE(out, generate(21, [&](int64_t i) { return std::pow(x[i], exponent); }),
                 tolerance_of(DType::float32));
   }
@@ -199,8 +193,8 @@ TEST_CASE("integer arithmetic is exact and wraps") {
   const Tensor wide = tensor<int64_t>({beyond_double, INT64_MAX}, device());
   const Tensor narrow = tensor<int32_t>({INT32_MAX, -7}, device());
 
-  kernels().elementwise.binary(BinaryOp::add, wide, wide, 2);
-  kernels().elementwise.binary(BinaryOp::multiply, narrow, narrow, 2);
+  run_map(MapOp::add, wide, wide, 2);
+  run_map(MapOp::multiply, narrow, narrow, 2);
 
   CHECK_EQUAL(wide, tensor<int64_t>({beyond_double + 2, INT64_MIN + 1}));
   CHECK_EQUAL(narrow, tensor<int32_t>({-2, -14}));
@@ -211,10 +205,10 @@ TEST_CASE("maximum and minimum of booleans are or and and") {
   const Tensor b = on_device({0, 1, 0, 1}, {4}, DType::boolean);
   const Guarded out({4}, DType::boolean);
 
-  kernels().elementwise.binary(BinaryOp::maximum, out.tensor(), a, b);
+  run_map(MapOp::maximum, out.tensor(), a, b);
   CHECK_EQUAL(out, Values({0, 1, 1, 1}));
 
-  kernels().elementwise.binary(BinaryOp::minimum, out.tensor(), a, b);
+  run_map(MapOp::minimum, out.tensor(), a, b);
   CHECK_EQUAL(out, Values({0, 0, 0, 1}));
 }
 

@@ -17,6 +17,18 @@ inline detail::Backend& kernels() {
   return detail::backend(device());
 }
 
+/// The kernel of an elementwise op, in the dtype of its output or, if that is boolean, of its last tensor.
+template <class... Inputs>
+void run_map(detail::MapOp op, const Tensor& out, const Inputs&... inputs) {
+  const Operand operands[] = {out, Operand(inputs)...};
+
+  DType dtype = out.dtype();
+  for (const Operand& operand : operands) {
+    if (operand.is_tensor() && out.dtype() == DType::boolean) dtype = operand.tensor().dtype();
+  }
+  kernels().elementwise.map(op, dtype, operands);
+}
+
 /// None, one, primes, and either side of a vector, a warp and a block.
 inline const std::vector<int64_t> edge_sizes = {0, 1, 3, 4, 15, 16, 17, 33, 257, 1031};
 

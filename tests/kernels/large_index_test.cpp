@@ -30,12 +30,12 @@ TEST_CASE_FIXTURE(ReleasesMemory, "elementwise kernels reach elements past 2^31"
   CHECK_EQUAL(last_row, Values(4, 5));
 
   elementwise.copy(rows, on_device(generate(12, [](int64_t i) { return i; }), {3, 4}));
-  elementwise.unary(detail::UnaryOp::neg, rows, rows);
-  elementwise.binary(detail::BinaryOp::add, rows, rows, rows);
+  run_map(detail::MapOp::neg, rows, rows);
+  run_map(detail::MapOp::add, rows, rows, rows);
   CHECK_EQUAL(last_row, Values({-16, -18, -20, -22}));
 
   const Guarded flags({3, 4}, DType::boolean);
-  elementwise.compare(detail::CompareOp::less, flags.tensor(), rows, -19);
+  run_map(detail::MapOp::less, flags.tensor(), rows, -19);
   CHECK_EQUAL(flags, generate(12, [](int64_t i) { return i >= 10; }));
 }
 

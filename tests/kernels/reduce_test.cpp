@@ -5,6 +5,7 @@
 using namespace tandem;
 using namespace tandem::test;
 using detail::ReducedAxis;
+using detail::ReduceOp;
 
 namespace {
 
@@ -37,7 +38,7 @@ void check_sum(const Values& x, ReducedAxis axis, DType dtype, float scale) {
   });
 
   const Guarded out({axis.outer, axis.inner}, is_floating(dtype) ? dtype : DType::int64);
-  kernels().reduce.sum(out.tensor(), input_of(x, axis, dtype), axis, scale);
+  kernels().reduce.reduce(ReduceOp::sum, out.tensor(), input_of(x, axis, dtype), axis, scale);
   CHECK_CLOSE(out, expected, tolerance_of(dtype));
 }
 
@@ -53,7 +54,23 @@ void check_argmax(const Values& x, ReducedAxis axis, DType dtype) {
   });
 
   const Guarded out({axis.outer, axis.inner}, DType::int64);
-  kernels().reduce.argmax(out.tensor(), input_of(x, axis, dtype), axis);
+  kernels().reduce.reduce(ReduceOp::argmax, out.tensor(), input_of(x, axis, dtype), axis, 1);
+  CHECK_EQUAL(out, expected);
+}
+
+void check_max(const Values& x, ReducedAxis axis, DType dtype) {
+  INFO("[", axis.outer, ", ", axis.length, ", ", axis.inner, "] of ", to_string(dtype));
+
+  const Values expected = reduced(x, axis, [](const Values& values) {
+    double largest = values[0];
+    for (const double value : values) {
+      if (value > largest || std::isnan(value)) largest = value;
+    }
+    return largest;
+  });
+
+  const Guarded out({axis.outer, axis.inner}, dtype);
+  kernels().reduce.reduce(ReduceOp::max, out.tensor(), input_of(x, axis, dtype), axis, 1);
   CHECK_EQUAL(out, expected);
 }
 
@@ -107,8 +124,8 @@ TEST_CASE("a sum repeats bit for bit") {
     const Guarded first({axis.inner});
     const Guarded second({axis.inner});
 
-    kernels().reduce.sum(first.tensor(), in, axis, 1);
-    kernels().reduce.sum(second.tensor(), in, axis, 1);
+    kernels().reduce.reduce(ReduceOp::sum, first.tensor(), in, axis, 1);
+    kernels().reduce.reduce(ReduceOp::sum, second.tensor(), in, axis, 1);
     CHECK_EQUAL(second, values_of(first.tensor()));
   }
 }
@@ -141,6 +158,29 @@ TEST_CASE("argmax tells apart int64 values that doubles do not") {
   const Guarded out({}, DType::int64);
   const Tensor in = tensor<int64_t>({INT64_MIN, INT64_MAX - 1, INT64_MAX}, device());
 
-  kernels().reduce.argmax(out.tensor(), in, {1, 3, 1});
+  kernels().reduce.reduce(ReduceOp::argmax, out.tensor(), in, {1, 3, 1}, 1);
   CHECK_EQUAL(out, Values({2}));
+}
+
+TEST_CASE("max finds the largest over any axis, in any dtype") {
+  for (const ReducedAxis axis : axes) {
+    check_max(sample(elements_of(axis), 1, DType::float32, -9, -1), axis, DType::float32);
+  }
+  for (const ReducedAxis axis : {ReducedAxis{2, 300, 1}, {2, 3, 9}}) {
+    for (const DType dtype : all_dtypes) {
+      check_max(sample_of(dtype, elements_of(axis), 1), axis, dtype);
+    }
+  }
+}
+
+TEST_CASE("max keeps NaN and both infinities, wherever they stand") {
+  for (const int position : {0, 77, 199}) {
+    for (const double special : {NAN, INFINITY, -INFINITY}) {
+      Values x(200, -INFINITY);
+      x[position] = special;
+
+      check_max(x, {1, 200, 1}, DType::float32);
+      check_max(x, {1, 50, 4}, DType::bfloat16);
+    }
+  }
 }

@@ -29,16 +29,11 @@ Tensor as_float(const Tensor& mask) {
   return mask.to(DType::float32);
 }
 
-/// `values` where `mask` holds and 0 elsewhere, even where they are not finite.
-Tensor only_where(const Tensor& mask, const Tensor& values) {
-  return compute("backward", BinaryOp::relu_backward, values, as_float(mask));
-}
-
 /// At a tie, each side gets half.
-Tensor extremum(const char* name, BinaryOp kind, Operand a, Operand b) {
+Tensor extremum(const char* name, MapOp kind, Operand a, Operand b) {
   return record(name, compute(name, kind, a, b), {a, b},
                 [kind, a = SavedOperand(a), b = SavedOperand(b)](Backward& pass) {
-                  const Tensor a_wins = kind == BinaryOp::maximum ? *a > *b : *a < *b;
+                  const Tensor a_wins = kind == MapOp::maximum ? *a > *b : *a < *b;
                   const Tensor share_of_a = as_float(a_wins) + 0.5 * as_float(*a == *b);
 
                   if (pass.wants(0)) pass.give(0, pass.grad() * share_of_a);
@@ -46,8 +41,7 @@ Tensor extremum(const char* name, BinaryOp kind, Operand a, Operand b) {
                 });
 }
 
-Tensor& assign(const char* name, BinaryOp kind, Tensor (*out_of_place)(Operand, Operand), Tensor& a,
-               Operand b) {
+Tensor& assign(const char* name, MapOp kind, Tensor (*out_of_place)(Operand, Operand), Tensor& a, Operand b) {
   const Operand inputs[] = {a, b};
 
   // Rebinding a parameter would cut it off from its module and optimizer; `update` refuses it.
@@ -60,21 +54,21 @@ Tensor& assign(const char* name, BinaryOp kind, Tensor (*out_of_place)(Operand, 
 }  // namespace
 
 Tensor operator+(Operand a, Operand b) {
-  return record("add", compute("add", BinaryOp::add, a, b), {a, b}, [](Backward& pass) {
+  return record("add", compute("add", MapOp::add, a, b), {a, b}, [](Backward& pass) {
     pass.give(0, pass.grad());
     pass.give(1, pass.grad());
   });
 }
 
 Tensor operator-(Operand a, Operand b) {
-  return record("subtract", compute("subtract", BinaryOp::subtract, a, b), {a, b}, [](Backward& pass) {
+  return record("subtract", compute("subtract", MapOp::subtract, a, b), {a, b}, [](Backward& pass) {
     pass.give(0, pass.grad());
     if (pass.wants(1)) pass.give(1, -pass.grad());
   });
 }
 
 Tensor operator*(Operand a, Operand b) {
-  const Tensor product = compute("multiply", BinaryOp::multiply, a, b);
+  const Tensor product = compute("multiply", MapOp::multiply, a, b);
 
   return record("multiply", product, {a, b}, [a = SavedOperand(a), b = SavedOperand(b)](Backward& pass) {
     if (pass.wants(0)) pass.give(0, pass.grad() * *b);
@@ -83,7 +77,7 @@ Tensor operator*(Operand a, Operand b) {
 }
 
 Tensor operator/(Operand a, Operand b) {
-  const Tensor quotient = compute("divide", BinaryOp::divide, a, b);
+  const Tensor quotient = compute("divide", MapOp::divide, a, b);
 
   return record("divide", quotient, {a, b},
                 [quotient = Saved(quotient), b = SavedOperand(b)](Backward& pass) {
@@ -97,13 +91,13 @@ Tensor operator/(Operand a, Operand b) {
 Tensor pow(Operand base, Operand exponent) {
   if (base.is_tensor() && !exponent.is_tensor() && exponent.number() == 2) return base * base;
 
-  const Tensor power = compute("pow", BinaryOp::power, base, exponent);
+  const Tensor power = compute("pow", MapOp::power, base, exponent);
 
   // As in PyTorch, x^0 has no slope in x, and 0^y none in y where it is finite.
   return record("pow", power, {base, exponent},
                 [power = Saved(power), x = SavedOperand(base), y = SavedOperand(exponent)](Backward& pass) {
                   if (pass.wants(0) && (*y).is_tensor()) {
-                    pass.give(0, only_where(*y != 0, pass.grad() * *y * pow(*x, *y - 1)));
+                    pass.give(0, where(*y != 0, pass.grad() * *y * pow(*x, *y - 1), 0));
                   } else if (pass.wants(0)) {
                     const double n = (*y).number();
                     pass.give(0, n == 0 ? pass.grad() * 0 : pass.grad() * n * pow(*x, n - 1));
@@ -112,33 +106,33 @@ Tensor pow(Operand base, Operand exponent) {
                   if (pass.wants(1)) {
                     const Tensor base =
                         (*x).is_tensor() ? (*x).tensor() : full({}, (*x).number(), power->options());
-                    pass.give(1, only_where((base != 0) | (*y < 0), pass.grad() * *power * log(base)));
+                    pass.give(1, where((base != 0) | (*y < 0), pass.grad() * *power * log(base), 0));
                   }
                 });
 }
 
 Tensor maximum(Operand a, Operand b) {
-  return extremum("maximum", BinaryOp::maximum, a, b);
+  return extremum("maximum", MapOp::maximum, a, b);
 }
 
 Tensor minimum(Operand a, Operand b) {
-  return extremum("minimum", BinaryOp::minimum, a, b);
+  return extremum("minimum", MapOp::minimum, a, b);
 }
 
 Tensor& operator+=(Tensor& a, Operand b) {
-  return assign("+=", BinaryOp::add, operator+, a, b);
+  return assign("+=", MapOp::add, operator+, a, b);
 }
 
 Tensor& operator-=(Tensor& a, Operand b) {
-  return assign("-=", BinaryOp::subtract, operator-, a, b);
+  return assign("-=", MapOp::subtract, operator-, a, b);
 }
 
 Tensor& operator*=(Tensor& a, Operand b) {
-  return assign("*=", BinaryOp::multiply, operator*, a, b);
+  return assign("*=", MapOp::multiply, operator*, a, b);
 }
 
 Tensor& operator/=(Tensor& a, Operand b) {
-  return assign("/=", BinaryOp::divide, operator/, a, b);
+  return assign("/=", MapOp::divide, operator/, a, b);
 }
 
 }  // namespace tandem

@@ -1,26 +1,72 @@
 #pragma once
 
+#include <span>
+
+#include <tandem/core/detail/strided.h>
 #include <tandem/core/internal/functors.h>
-#include <tandem/core/tensor.h>
 
 namespace tandem::detail {
 
-/// In `copy`, `fill`, `unary`, `binary` and `compare`, every tensor has any strides and a rank of at most
-/// `max_kernel_rank`; inputs broadcast to `out`, which may be one of them. See `strided.h`.
+// clang-format off
+enum class MapOp {
+  neg, abs, sign, exp, log, sqrt, sin, cos, tanh, sigmoid, relu, softplus, gelu,
+  add, subtract, multiply, maximum, minimum, divide, power,
+  relu_backward, tanh_backward, sigmoid_backward, gelu_backward,
+  equal, not_equal, less, less_equal, where,
+};
+// clang-format on
+
+template <class Function>
+constexpr void with_functor(MapOp op, Function&& function) {
+  switch (op) {
+    case MapOp::neg: return function(functors::Neg{});
+    case MapOp::abs: return function(functors::Abs{});
+    case MapOp::sign: return function(functors::Sign{});
+    case MapOp::exp: return function(functors::Exp{});
+    case MapOp::log: return function(functors::Log{});
+    case MapOp::sqrt: return function(functors::Sqrt{});
+    case MapOp::sin: return function(functors::Sin{});
+    case MapOp::cos: return function(functors::Cos{});
+    case MapOp::tanh: return function(functors::Tanh{});
+    case MapOp::sigmoid: return function(functors::Sigmoid{});
+    case MapOp::relu: return function(functors::Relu{});
+    case MapOp::softplus: return function(functors::Softplus{});
+    case MapOp::gelu: return function(functors::Gelu{});
+    case MapOp::add: return function(functors::Add{});
+    case MapOp::subtract: return function(functors::Subtract{});
+    case MapOp::multiply: return function(functors::Multiply{});
+    case MapOp::maximum: return function(functors::Maximum{});
+    case MapOp::minimum: return function(functors::Minimum{});
+    case MapOp::divide: return function(functors::Divide{});
+    case MapOp::power: return function(functors::Power{});
+    case MapOp::relu_backward: return function(functors::ReluBackward{});
+    case MapOp::tanh_backward: return function(functors::TanhBackward{});
+    case MapOp::sigmoid_backward: return function(functors::SigmoidBackward{});
+    case MapOp::gelu_backward: return function(functors::GeluBackward{});
+    case MapOp::equal: return function(functors::Equal{});
+    case MapOp::not_equal: return function(functors::NotEqual{});
+    case MapOp::less: return function(functors::Less{});
+    case MapOp::less_equal: return function(functors::LessEqual{});
+    case MapOp::where: return function(functors::Where{});
+  }
+}
+
+/// Except in `arange`, every tensor has any strides and a rank of at most `max_kernel_rank`. Inputs broadcast
+/// to the output, which may be one of them.
 class ElementwiseKernels {
  public:
   virtual ~ElementwiseKernels() = default;
 
   virtual void copy(const Tensor& out, const Tensor& in) = 0;  ///< Converts between any two dtypes.
   virtual void fill(const Tensor& out, double value) = 0;
-  virtual void unary(UnaryOp op, const Tensor& out, const Tensor& in) = 0;  ///< One floating dtype.
-
-  /// The inputs have one dtype, and at most one is a number. In `binary`, `out` has that dtype too, and
-  /// one that is not floating comes only with ops that have `takes_integers`. Booleans are handled as uint8.
-  virtual void binary(BinaryOp op, const Tensor& out, Operand a, Operand b) = 0;
-  virtual void compare(CompareOp op, const Tensor& out, Operand a, Operand b) = 0;
-
   virtual void arange(const Tensor& out) = 0;  ///< int64
+
+  /// The output, then the functor's inputs, which may be numbers. Tensors that the functor's signature does
+  /// not make boolean have the one `dtype`, which the functor takes. Booleans are computed as uint8.
+  virtual void map(MapOp op, DType dtype, std::span<const Operand> operands) = 0;
+
+  /// The outputs, then the inputs, of one floating dtype. A number stands for an output that is not wanted.
+  virtual void fused(const FusedKernel& kernel, DType dtype, std::span<const Operand> operands) = 0;
 };
 
 }  // namespace tandem::detail

@@ -5,6 +5,13 @@
 
 namespace tandem::detail {
 
+enum class PointwiseLoss { squared_error, logistic };
+
+template <class Function>
+constexpr void with_functor(PointwiseLoss loss, Function&& function) {
+  loss == PointwiseLoss::logistic ? function(functors::LogisticLoss{}) : function(functors::SquaredError{});
+}
+
 std::string bad_label_message(int64_t label, int64_t classes);
 
 /// A label outside the classes, other than `ignored_label`, is a fault like a bad id: `bad_label_message`.

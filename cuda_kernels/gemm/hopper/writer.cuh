@@ -95,8 +95,8 @@ class WarpWriter {
         box.at<float2>(lane_ / 4 + 8, byte + lane_ % 4 * 8) = {sums[2], sums[3]};
       } else {
         ptx::store_matrices(&box.at<char>(lane_ % 16, byte + lane_ / 16 * 16),
-                            {ptx::pack_bfloat16(sums[0], sums[1]), ptx::pack_bfloat16(sums[2], sums[3]),
-                             ptx::pack_bfloat16(sums[4], sums[5]), ptx::pack_bfloat16(sums[6], sums[7])});
+                            {pack_bfloat16(sums[0], sums[1]), pack_bfloat16(sums[2], sums[3]),
+                             pack_bfloat16(sums[4], sums[5]), pack_bfloat16(sums[6], sums[7])});
       }
     }
   }

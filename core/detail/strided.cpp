@@ -1,7 +1,8 @@
+#include <algorithm>
 #include <array>
 #include <numeric>
 
-#include <tandem/core/internal/strided.h>
+#include <tandem/core/detail/strided.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem::detail {
@@ -34,36 +35,31 @@ std::array<size_t, max_kernel_rank> memory_order(const Tensor& out) {
 
 }  // namespace
 
-StridedLayout strided_layout(const Tensor& out, Operand a, Operand b) {
+int merge_dimensions(std::span<const Operand> operands, int64_t* sizes, int64_t (*strides)[max_kernel_rank]) {
+  const auto is_tensor = [](Operand operand) { return operand.is_tensor(); };
+  const Tensor& out = std::find_if(operands.begin(), operands.end(), is_tensor)->tensor();
   const Shape& shape = out.shape();
   const std::array<size_t, max_kernel_rank> order = memory_order(out);
-  StridedLayout layout;
+  int rank = 0;
 
   for (size_t position = 0; position < shape.size(); ++position) {
     const size_t from_end = order[position];
     const int64_t size = shape[shape.size() - from_end];
     if (size == 1) continue;
 
-    const int64_t strides[] = {broadcast_stride(out, from_end), broadcast_stride(a, from_end),
-                               broadcast_stride(b, from_end)};
-    const int last = layout.rank - 1;
-    const bool is_first = layout.sizes[last] == 1;
-
-    bool continues_last = !is_first;
-    for (int i = 0; i < 3; ++i)
-      continues_last &= strides[i] == layout.strides[i][last] * layout.sizes[last];
-
-    if (continues_last) {
-      layout.sizes[last] *= size;
-      continue;
+    bool continues_last = rank > 0;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      strides[i][rank] = broadcast_stride(operands[i], from_end);
+      continues_last = continues_last && strides[i][rank] == strides[i][rank - 1] * sizes[rank - 1];
     }
 
-    const int dim = is_first ? last : layout.rank++;
-    layout.sizes[dim] = size;
-    for (int i = 0; i < 3; ++i)
-      layout.strides[i][dim] = strides[i];
+    if (continues_last) {
+      sizes[rank - 1] *= size;
+    } else {
+      sizes[rank++] = size;
+    }
   }
-  return layout;
+  return std::max(rank, 1);
 }
 
 }  // namespace tandem::detail

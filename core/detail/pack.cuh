@@ -1,13 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
 
 #include <cuda_runtime.h>
 
-#include <tandem/core/internal/functors.h>
+#include <tandem/core/detail/elements.h>
 
 // A few neighbouring elements, which one thread moves with one instruction. A GPU comes near its memory
 // bandwidth only with accesses of 16 bytes.
@@ -117,6 +118,29 @@ __device__ Pack<To, n> convert_all(const Pack<From, n>& pack) {
     converted[i] = convert<To>(pack[i]);
   }
   return converted;
+}
+
+/// Rounds two floats into one word, `first` in its low half.
+__device__ __forceinline__ uint32_t pack_bfloat16(float first, float second) {
+  uint32_t word;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  return word;
+}
+
+/// Results in the type in which they are stored. Rounding to bfloat16 by hand takes longer than the memory
+/// does; from sm_80 on, one instruction rounds two values to the same bits.
+template <class T, int n>
+__device__ Pack<T, n> rounded(const Pack<Compute<T>, n>& x) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    Pack<uint32_t, n / 2> pairs;
+    for (int i = 0; i < n / 2; ++i) {
+      pairs[i] = pack_bfloat16(x[2 * i], x[2 * i + 1]);
+    }
+    return std::bit_cast<Pack<T, n>>(pairs);
+  } else
+#endif
+    return convert_all<T>(x);
 }
 
 }  // namespace tandem::detail::cuda
