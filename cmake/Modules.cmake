@@ -19,6 +19,9 @@ endfunction()
 # names in anonymous namespaces must differ within TARGET. A file with options of its own is compiled apart.
 function(tandem_unite target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${TANDEM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+
+  # GCC takes every file of a unity build for a header.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 # tandem_module(NAME USES other_module... [HEADERS file...] SOURCES file...) adds the current folder to libtandem,

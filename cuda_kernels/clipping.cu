@@ -8,8 +8,6 @@
 namespace tandem::detail::cuda {
 namespace {
 
-constexpr int n = GradientRows::n;
-
 struct Clip {
   GradientRows gradient;
 
@@ -25,8 +23,8 @@ __global__ void sum_of_squares_kernel(const __grid_constant__ List list, float* 
 
   float sum = 0;
   list.for_each_pack(job, [&](GradientPack at) {
-    const auto x = load_some<n>(values + at.in_gradient, at.available);
-    for (int i = 0; i < n; ++i) {
+    const auto x = load_some<GradientRows::n>(values + at.in_gradient, at.available);
+    for (int i = 0; i < GradientRows::n; ++i) {
       sum += x[i] * x[i];
     }
   });
@@ -44,8 +42,9 @@ __global__ void scale_kernel(const __grid_constant__ List list, const float* fac
   if (factor == 1) return;
 
   list.for_each_pack(job, [&](GradientPack at) {
-    const auto x = load_some<n>(values + at.in_gradient, at.available);
-    store_some(values + at.in_gradient, factor == 0 ? repeated<n>(0.f) : x * factor, at.available);
+    const auto x = load_some<GradientRows::n>(values + at.in_gradient, at.available);
+    store_some(values + at.in_gradient, factor == 0 ? repeated<GradientRows::n>(0.f) : x * factor,
+               at.available);
   });
 }
 
