@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <bit>
-#include <vector>
 
 #include <tandem/data/formats/line_reader.h>
 #include <tandem/data/internal/unicode.h>
@@ -139,35 +137,13 @@ bool LineReader::decode_more() {
     file_.read(decoded_.data() + decoded_.size() - bytes, bytes, decoded_to_);
     decoded_to_ += bytes;
   } else {
-    decode_utf16(bytes);
+    std::string piece(bytes - bytes % 2, '\0');
+    file_.read(piece.data(), std::ssize(piece), decoded_to_);
+
+    const std::endian order = encoding_ == Encoding::utf16_big ? std::endian::big : std::endian::little;
+    decoded_to_ += append_utf16(decoded_, piece, order);
   }
   return true;
-}
-
-/// Half a surrogate pair becomes bytes that are not UTF-8, for `check_encoding` to find on its line.
-void LineReader::decode_utf16(int64_t bytes) {
-  static_assert(std::endian::native == std::endian::little);
-
-  std::vector<uint16_t> units(bytes / 2);
-  file_.read(units.data(), 2 * std::ssize(units), decoded_to_);
-
-  if (encoding_ == Encoding::utf16_big) {
-    for (uint16_t& unit : units) {
-      unit = std::rotl(unit, 8);
-    }
-  }
-
-  const auto opens_pair = [](uint16_t unit) { return (unit & 0xFC00) == 0xD800; };
-  if (bytes == piece_bytes && opens_pair(units.back())) units.pop_back();
-  decoded_to_ += 2 * std::ssize(units);
-
-  for (size_t at = 0; at < units.size(); ++at) {
-    int32_t code = units[at];
-    if (opens_pair(code) && at + 1 < units.size() && (units[at + 1] & 0xFC00) == 0xDC00) {
-      code = 0x10000 + ((code & 0x3FF) << 10 | (units[++at] & 0x3FF));
-    }
-    append_utf8(decoded_, code);
-  }
 }
 
 }  // namespace tandem::detail

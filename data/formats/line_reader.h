@@ -50,7 +50,6 @@ class LineReader {
   std::string_view peek_line(size_t at_most);
   std::optional<std::string_view> take(size_t length);
   bool decode_more();
-  void decode_utf16(int64_t bytes);
 
   const InputFile& file_;
   Encoding encoding_;

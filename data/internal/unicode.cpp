@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
+#include <iconv.h>
 #include <utf8proc.h>
 
 #include <tandem/core/internal/fail.h>
@@ -74,11 +77,31 @@ size_t valid_utf8_bytes(std::string_view text) {
   return at;
 }
 
-void append_utf8(std::string& text, int32_t code) {
-  if (code < 0x80) return text.push_back(static_cast<char>(code));
+size_t append_utf16(std::string& text, std::string_view bytes, std::endian order) {
+  const size_t start = text.size();
+  size_t unread = bytes.size();
+  size_t room = bytes.size() / 2 * 3;
+  text.resize(start + room);
 
-  utf8proc_uint8_t encoded[4];
-  text.append(reinterpret_cast<const char*>(encoded), utf8proc_encode_char(code, encoded));
+  char* from = const_cast<char*>(bytes.data());
+  char* to = text.data() + start;
+
+  iconv_t converter = iconv_open("UTF-8", order == std::endian::big ? "UTF-16BE" : "UTF-16LE");
+  if (converter == reinterpret_cast<iconv_t>(-1)) fail("iconv cannot read UTF-16: ", std::strerror(errno));
+
+  while (iconv(converter, &from, &unread, &to, &room) == static_cast<size_t>(-1)) {
+    const bool pair_is_cut = errno == EINVAL && unread < bytes.size();
+    if (pair_is_cut) break;
+
+    *to++ = '\xFF';
+    room -= 1;
+    from += 2;
+    unread -= 2;
+  }
+  iconv_close(converter);
+
+  text.resize(text.size() - room);
+  return bytes.size() - unread;
 }
 
 std::string hexadecimal(char byte) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -9,7 +10,10 @@ namespace tandem::detail {
 /// How many bytes at the start of `text` are whole characters in UTF-8.
 size_t valid_utf8_bytes(std::string_view text);
 
-void append_utf8(std::string& text, int32_t code);
+/// Appends an even number of `bytes` as UTF-8, and returns how many it took: all but the start of a surrogate
+/// pair that follows other text. A lone surrogate becomes 0xFF, so it is an error only where the text is
+/// checked.
+size_t append_utf16(std::string& text, std::string_view bytes, std::endian order);
 
 /// "E9"
 std::string hexadecimal(char byte);

@@ -1,14 +1,13 @@
 #include "bytes.h"
 
 #include <algorithm>
-#include <bit>
-#include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
 
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include <tandem/core/error.h>
 
@@ -69,25 +68,6 @@ data::Dataset sequences(const Text& text, int64_t context, int64_t size,
           }};
 }
 
-/// The bytes of the UTF-8 character that starts `text`, or 0 if there is none.
-size_t character_length(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return 1;
-
-  const size_t length = std::countl_one(lead);
-  if (length < 2 || length > std::min<size_t>(4, text.size())) return 0;
-
-  uint32_t code = lead & (0x7F >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-
-  constexpr uint32_t least[] = {0xA0, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xD800 && code < 0xE000;
-  return code >= least[length - 2] && code <= 0x10FFFF && !is_surrogate ? length : 0;
-}
-
 }  // namespace
 
 ByteSequences read_byte_sequences(const std::string& path, int64_t context) {
@@ -112,12 +92,14 @@ std::string printable(std::string_view bytes) {
   std::string text;
 
   while (!bytes.empty()) {
-    const size_t length = character_length(bytes);
-    const bool is_control =
-        std::iscntrl(static_cast<uint8_t>(bytes[0])) && bytes[0] != '\n' && bytes[0] != '\t';
+    int32_t code = 0;
+    const auto length =
+        utf8proc_iterate(reinterpret_cast<const uint8_t*>(bytes.data()), std::ssize(bytes), &code);
+    const bool is_plain =
+        length > 0 && (utf8proc_category(code) != UTF8PROC_CATEGORY_CC || code == '\n' || code == '\t');
 
-    text += length == 0 || is_control ? "\uFFFD" : bytes.substr(0, length);
-    bytes.remove_prefix(std::max<size_t>(length, 1));
+    text += is_plain ? bytes.substr(0, length) : "\uFFFD";
+    bytes.remove_prefix(is_plain ? length : 1);
   }
   return text;
 }

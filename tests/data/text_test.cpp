@@ -51,12 +51,28 @@ TEST_CASE("text reads like the clean file, however it was saved") {
   CHECK(lines_of("").empty());
 }
 
+TEST_CASE("a surrogate pair may lie across the pieces in which a UTF-16 file is read") {
+  std::u16string cats;
+  std::string expected;
+  for (int count = 0; count < 20'000; ++count) {
+    cats += u"🐈";
+    expected += "🐈";
+  }
+
+  for (const bool big_endian : {false, true}) {
+    CHECK(lines_of(utf16(u"\uFEFF" + cats, big_endian)) == Strings{expected});
+    CHECK(lines_of(utf16(u"\uFEFFa" + cats, big_endian)) == Strings{"a" + expected});
+  }
+}
+
 TEST_CASE("what is not text is refused with the file, the line and the cause") {
   CHECK_ERROR(lines_of("one\r\n\r\ncaf\xE9 noir\r\n"), "text.txt:3: the byte 0xE9 is not UTF-8");
   CHECK_ERROR(lines_of("one\rtwo \xD0"), "text.txt:2: the byte 0xD0");
   CHECK_ERROR(lines_of(std::string("one\nt\0o\n", 8)), "text.txt:2: there is a zero byte");
   CHECK_ERROR(lines_of(utf16(u"\uFEFFone\ntwo", false) + "x"), "text.txt:2: the file ends in the middle");
   CHECK_ERROR(lines_of(utf16(u"\uFEFFone\n\xD800 ", true)), "text.txt:2: this is not text");
+  CHECK_ERROR(lines_of(utf16(u"\uFEFFone\n\xDC00\nthree", false)), "text.txt:2: this is not text");
+  CHECK_ERROR(lines_of(utf16(u"\uFEFFone\ntwo\xD800", false)), "text.txt:2: this is not text");
   CHECK_ERROR(data::read_lines("no/such.txt"), "no/such.txt");
   CHECK_ERROR(data::read_lines(ScratchFolder().path()), "tandem-test");
 }
