@@ -3,9 +3,9 @@ find_package(nlohmann_json REQUIRED)
 
 # What the programs stand on. Benchmarks and tests use it too.
 add_library(example_support STATIC
+  flags.cpp
   images/image_sets.cpp
   plumbing/checkpoints.cpp
-  plumbing/flags.cpp
   plumbing/metrics.cpp
   plumbing/program.cpp
   plumbing/progress.cpp
@@ -17,10 +17,13 @@ add_library(example_support STATIC
   text/texts.cpp
   text/wordnet.cpp)
 target_include_directories(example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(example_support PUBLIC tandem::tandem PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_include_directories(example_support SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
+target_link_libraries(example_support
+  PUBLIC tandem::tandem
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY})
 
 # These run once, and their libraries take long to optimise.
-set_source_files_properties(plumbing/flags.cpp plumbing/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(flags.cpp plumbing/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 foreach(program autoencoder image_classifier language_model shared_embedding)
   add_executable(${program} ${program}.cpp)

@@ -10,25 +10,14 @@
 #include "plumbing/metrics.h"
 #include "plumbing/program.h"
 #include "plumbing/progress.h"
+#include "settings.h"
 
 using namespace tandem;
 using namespace tandem::examples;
 
 namespace {
 
-struct Settings : CommonSettings {
-  std::string data;
-  int64_t hidden = 10;
-  std::string optimizer = "sgd";
-  double lr = 0.01;
-  double momentum = 0.9;
-  double weight_decay = 0;
-  int64_t batch = 64;
-  int64_t epochs = 10;
-  bool shuffle = true;
-  std::string init;
-  std::string save;
-};
+using Settings = AutoencoderSettings;
 
 optim::Optimizer make_optimizer(const NamedTensors& parameters, const Settings& settings) {
   const double lr = settings.lr;
@@ -110,23 +99,6 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Settings settings;
-  Program program("Trains an autoencoder: Linear, ReLU, Linear.", settings);
-
-  Flags& flags = program.flags();
-  flags.input_files("--data", settings.data,
-                    "A file, folder or pattern of files with rows (default: 6400 random rows of 10)");
-  flags.integer("--hidden", settings.hidden, 1, "Width of the hidden layer");
-  flags.choice("--optimizer", settings.optimizer, {"sgd", "adam", "adamw"}, "The optimizer");
-  flags.number("--lr", settings.lr, "Learning rate");
-  flags.number("--momentum", settings.momentum, "SGD's momentum");
-  flags.number("--weight-decay", settings.weight_decay, "Weight decay");
-  flags.integer("--batch", settings.batch, 1, "Rows in a step, over all ranks");
-  flags.integer("--epochs", settings.epochs, 0, "Passes over the rows");
-  flags.turn_off("--no-shuffle", settings.shuffle, "Take the rows in order");
-  flags.input("--init", settings.init, "Start from the weights in this safetensors file");
-  flags.output_file("--save", settings.save, "Write the weights to this safetensors file");
-
-  return program.run(argc, argv,
-                     [&](const dist::Group& world, Report& report) { run(world, settings, report); });
+  Settings settings = autoencoder_settings(argc, argv);
+  return run_job(settings, [&](const dist::Group& world, Report& report) { run(world, settings, report); });
 }

@@ -10,6 +10,7 @@
 #include "plumbing/metrics.h"
 #include "plumbing/program.h"
 #include "plumbing/progress.h"
+#include "settings.h"
 
 using namespace tandem;
 using namespace tandem::examples;
@@ -18,24 +19,7 @@ namespace {
 
 constexpr int64_t classes = 10;
 
-struct Settings : CommonSettings {
-  std::string data = fashion_mnist;
-  std::string model = "small";
-  int64_t epochs = -1;
-  int64_t batch = 0;
-  double lr = 0.001;
-  std::string save;
-
-  bool is_small() const { return model == "small"; }
-};
-
-/// What was not given follows from the model.
-Settings with_defaults(Settings settings, const Flags& flags) {
-  if (!flags.was_given("--epochs")) settings.epochs = settings.is_small() ? 2 : 24;
-  if (!flags.was_given("--batch")) settings.batch = settings.is_small() ? 128 : 512;
-  if (!flags.was_given("--lr") && !settings.is_small()) settings.lr = 0.2 * settings.batch / 512;
-  return settings;
-}
+using Settings = ImageClassifierSettings;
 
 optim::Optimizer make_optimizer(const NamedTensors& parameters, const Settings& settings) {
   if (settings.is_small()) return optim::Adam(parameters, {.lr = settings.lr});
@@ -135,19 +119,6 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Settings settings;
-  Program program("Trains a convolutional network to tell ten classes of images apart.", settings);
-
-  Flags& flags = program.flags();
-  flags.input("--data", settings.data, "A folder with CIFAR-10's binary batches, or with IDX files");
-  flags.choice("--model", settings.model, {"small", "resnet9"}, "The network, and its way of training");
-  flags.integer("--epochs", settings.epochs, 0, "Passes over the images (default: 2, or 24 for resnet9)");
-  flags.integer("--batch", settings.batch, 1,
-                "Images in a step, over all ranks (default: 128, or 512 for resnet9)");
-  flags.number("--lr", settings.lr, "Learning rate; resnet9 has its own, a peak of 0.2 * batch / 512");
-  flags.output_file("--save", settings.save, "Write the weights to this safetensors file");
-
-  return program.run(argc, argv, [&](const dist::Group& world, Report& report) {
-    run(world, with_defaults(settings, flags), report);
-  });
+  Settings settings = image_classifier_settings(argc, argv);
+  return run_job(settings, [&](const dist::Group& world, Report& report) { run(world, settings, report); });
 }

@@ -11,6 +11,7 @@
 #include "plumbing/metrics.h"
 #include "plumbing/program.h"
 #include "plumbing/progress.h"
+#include "settings.h"
 #include "text/bytes.h"
 
 using namespace tandem;
@@ -18,18 +19,7 @@ using namespace tandem::examples;
 
 namespace {
 
-struct Settings : CommonSettings {
-  std::string text;
-  GptOptions model;
-  int64_t stages = 1;
-  int64_t micro_batches = 0;
-  bool shard_optimizer = false;
-  std::string optimizer = "adamw";
-  double lr = 0.002;
-  int64_t batch = 32;
-  int64_t steps = 300;
-  int64_t sample = 200;
-};
+using Settings = LanguageModelSettings;
 
 optim::Optimizer make_optimizer(const NamedTensors& parameters, const Settings& settings) {
   if (settings.optimizer == "sgd") return optim::SGD(parameters, {.lr = settings.lr});
@@ -133,10 +123,7 @@ std::string sample(const dist::Pipeline& pipeline, const Gpt& model, const Setti
   return printable(std::string(bytes.begin() + 1, bytes.end()));
 }
 
-void run(const dist::Group& world, Settings settings, Report& report) {
-  if (settings.micro_batches == 0) settings.micro_batches = settings.stages == 1 ? 1 : 8;
-  settings.model.seed = settings.seed;
-
+void run(const dist::Group& world, const Settings& settings, Report& report) {
   dist::Pipeline pipeline(world, {.stages = static_cast<int>(settings.stages),
                                   .micro_batches = static_cast<int>(settings.micro_batches)});
   const ByteSequences sequences = read_byte_sequences(settings.text, settings.model.context);
@@ -162,26 +149,6 @@ void run(const dist::Group& world, Settings settings, Report& report) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Settings settings;
-  Program program("Trains a GPT to predict the next byte of a text.", settings);
-
-  Flags& flags = program.flags();
-  flags.input("--text", settings.text, "Any file (default: WordNet's glosses)");
-  flags.integer("--steps", settings.steps, 0, "Training steps");
-  flags.integer("--stages", settings.stages, 1, "Pipeline stages. Ranks beyond these are replicas");
-  flags.integer("--micro-batches", settings.micro_batches, 1,
-                "Parts of a replica's batch (default: 8, or 1 with one stage)");
-  flags.turn_on("--shard-optimizer", settings.shard_optimizer, "Divide its state among the replicas");
-  flags.integer("--layers", settings.model.layers, 1, "Transformer layers");
-  flags.integer("--width", settings.model.width, 1, "Features of a position");
-  flags.integer("--heads", settings.model.heads, 1, "Attention heads");
-  flags.integer("--context", settings.model.context, 1, "Bytes in a sequence");
-  flags.choice("--optimizer", settings.optimizer, {"adamw", "sgd"}, "SGD keeps no state");
-  flags.number("--lr", settings.lr, "Learning rate, after 20 steps of warm-up");
-  flags.integer("--batch", settings.batch, 1, "Sequences in a step, over all replicas");
-  flags.integer("--sample", settings.sample, 0, "Bytes to generate at the end");
-
-  program.start_at_least(settings.stages);
-  return program.run(argc, argv,
-                     [&](const dist::Group& world, Report& report) { run(world, settings, report); });
+  Settings settings = language_model_settings(argc, argv);
+  return run_job(settings, [&](const dist::Group& world, Report& report) { run(world, settings, report); });
 }

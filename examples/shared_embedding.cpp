@@ -9,6 +9,7 @@
 #include "plumbing/metrics.h"
 #include "plumbing/program.h"
 #include "plumbing/progress.h"
+#include "settings.h"
 #include "text/results.h"
 #include "text/task.h"
 
@@ -17,15 +18,7 @@ using namespace tandem::examples;
 
 namespace {
 
-struct Settings : CommonSettings {
-  TextTaskOptions task;
-  int64_t steps = 2000;
-  bool share = true;
-  std::string save;
-
-  /// A rank that is alone has the data of both models.
-  int64_t memory_per_model() const { return memory_budget() / 2; }
-};
+using Settings = SharedEmbeddingSettings;
 
 void train(const dist::Group& world, const WordModels& models, const TextTask& task, const Settings& settings,
            Report& report) {
@@ -134,18 +127,6 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Settings settings = {{.ranks = 4}};
-  Program program("Trains word2vec and a text classifier on one word table.", settings);
-
-  Flags& flags = program.flags();
-  flags.input_files("--text", settings.task.text, "Text for word2vec (default: the classifier's texts)");
-  flags.input_files("--labelled", settings.task.labelled,
-                    "Lines of label, tab, text (default: WordNet's glosses)");
-  flags.integer("--steps", settings.steps, 0, "Training steps");
-  flags.integer("--labels", settings.task.labels, 1, "Train the classifier on only N rows");
-  flags.turn_off("--no-share", settings.share, "Give each model a word table of its own");
-  flags.output_folder("--save", settings.save, "Write both models, the vocabulary and the classes here");
-
-  return program.run(argc, argv,
-                     [&](const dist::Group& world, Report& report) { run(world, settings, report); });
+  Settings settings = shared_embedding_settings(argc, argv);
+  return run_job(settings, [&](const dist::Group& world, Report& report) { run(world, settings, report); });
 }

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <functional>
+
 #include <tandem/distributed/group.h>
 
-#include "flags.h"
 #include "report.h"
 
 namespace tandem::examples {
@@ -22,7 +23,10 @@ struct CommonSettings {
   std::string report;
   std::string logdir;
   std::vector<int64_t> parts;
-  int64_t own_part = 1;  ///< Of `parts`, once the ranks have started.
+
+  bool ranks_were_given = false;
+  int64_t least_ranks = 0;  ///< Raises the default number of ranks.
+  int64_t own_part = 1;     ///< Of `parts`, once the ranks have started.
 
   /// For a loader, in bytes.
   int64_t memory_budget() const { return memory_megabytes << 20; }
@@ -36,29 +40,10 @@ struct Stopped {
   int64_t steps;
 };
 
-/// What surrounds a training job: flags, starting the ranks, the report and errors.
-class Program {
- public:
-  using Job = std::function<void(const dist::Group& world, Report& report)>;
+using Job = std::function<void(const dist::Group& world, Report& report)>;
 
-  Program(const std::string& description, CommonSettings& settings);
-
-  Flags& flags() { return flags_; }
-
-  /// Raises the default number of ranks to `ranks`, which is a flag's variable.
-  void start_at_least(const int64_t& ranks) { least_ranks_ = &ranks; }
-
-  /// Runs `job` on every rank, each seeded alike, and writes rank 0's report. Returns the exit status: 1 if
-  /// the job failed, and 2 for a bad command line.
-  int run(int argc, char** argv, const Job& job);
-
- private:
-  int ranks_to_start() const;
-  dist::Group start_ranks() const;
-
-  CommonSettings& settings_;
-  Flags flags_;
-  const int64_t* least_ranks_ = nullptr;
-};
+/// Starts the ranks, runs `job` on each, seeded alike, and writes rank 0's report. Returns the exit status: 1
+/// if the job failed.
+int run_job(CommonSettings& settings, const Job& job);
 
 }  // namespace tandem::examples

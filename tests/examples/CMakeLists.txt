@@ -1,10 +1,15 @@
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+# Starts the programs, for tests/release too.
+add_library(example_runs STATIC programs.cpp)
+target_compile_options(example_runs PRIVATE ${TANDEM_TEST_OPTIONS})
+target_compile_definitions(example_runs PRIVATE TANDEM_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_link_libraries(example_runs PRIVATE test_support nlohmann_json::nlohmann_json)
+add_dependencies(example_runs autoencoder image_classifier language_model shared_embedding)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tandem_test_program(examples_tests ${sources})
-target_link_libraries(examples_tests PRIVATE example_support nlohmann_json::nlohmann_json)
-target_compile_definitions(examples_tests PRIVATE TANDEM_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-add_dependencies(examples_tests autoencoder image_classifier language_model shared_embedding)
+target_link_libraries(examples_tests PRIVATE example_runs example_support)
 
 tandem_cpu_test(examples.cpu COMMAND examples_tests --test-suite-exclude=gpu*,slow*)
 tandem_cuda_test(examples.cuda COMMAND examples_tests --device=cuda --test-suite=gpu)

@@ -165,6 +165,10 @@ TEST_CASE("help lists every flag") {
   }
 }
 
+TEST_CASE("numbers are decimal, and the last value of a repeated flag counts") {
+  CHECK(Reported(on_cpu + std::string("--batch 0 --batch 6400 --epochs 010"))["steps"] == 10);
+}
+
 TEST_CASE("a bad flag ends the program with status 2 and its value") {
   check_refused("autoencoder --bogus", 2, "--bogus");
   check_refused("autoencoder --batch 0", 2, "--batch: '0' is not a whole number from 1");

@@ -1,0 +1,178 @@
+// The flags of all four programs. They share one file because CLI11 is slow to compile.
+
+#include <cstdlib>
+
+#include <CLI/CLI.hpp>
+
+#include "plumbing/validators.h"
+#include "settings.h"
+
+namespace tandem::examples {
+namespace {
+
+void add_common_flags(CLI::App& app, CommonSettings& settings) {
+  app.option_defaults()->take_last()->always_capture_default();
+  app.get_formatter()->column_width(44);
+
+  app.add_option("--ranks", settings.ranks, "Processes to train in")
+      ->transform(whole_number(1))
+      ->default_str(settings.ranks > 0 ? std::to_string(settings.ranks) : "one for each GPU, or 1");
+  app.add_option("--device", settings.device, "Where to train")->check(one_of("auto|cpu|cuda"));
+  app.add_option("--transport", settings.transport, "What carries GPU tensors")
+      ->check(one_of("auto|nccl|gloo"));
+  app.add_option("--threads", settings.threads, "CPU threads for each rank")
+      ->transform(whole_number(1))
+      ->default_str("its share of the cores");
+  app.add_option("--seed", settings.seed, "For the first weights and the order of the data")
+      ->transform(whole_number(0, UINT64_MAX));
+  app.add_option("--precision", settings.precision, "Of matrix multiplications")
+      ->check(one_of("float32|tf32|bf16"));
+
+  app.add_option("--checkpoint", settings.checkpoint, "Save the run here, and resume it if it is there")
+      ->check(writable_folder());
+  app.add_option("--checkpoint-every", settings.checkpoint_every, "Steps between checkpoints")
+      ->transform(whole_number(1))
+      ->needs("--checkpoint");
+  app.add_flag("--skip-non-finite", settings.skip_non_finite, "Skip steps that meet a NaN or an infinity");
+  app.add_option("--memory-budget", settings.memory_megabytes, "MiB of data that each rank may hold")
+      ->transform(whole_number(1));
+
+  app.add_option("--report", settings.report, "Write the results as JSON")->check(writable_file());
+  app.add_option("--logdir", settings.logdir, "Write the loss and the results for TensorBoard")
+      ->check(writable_folder());
+
+  const auto set_parts = [&settings](const std::string& text) {
+    std::istringstream list(text);
+    for (std::string part; std::getline(list, part, ',');) {
+      settings.parts.push_back(std::stoi(part));
+    }
+  };
+  app.add_option_function<std::string>("--parts", set_parts, "Each rank's part of a batch, for unequal GPUs")
+      ->check(positive_list())
+      ->default_str("equal");
+}
+
+void parse(CLI::App& app, int argc, char** argv, CommonSettings& settings) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0) std::cerr << app.get_name() << ": ";
+    std::exit(app.exit(error) == 0 ? 0 : 2);
+  }
+  settings.ranks_were_given = app.count("--ranks") > 0;
+}
+
+}  // namespace
+
+AutoencoderSettings autoencoder_settings(int argc, char** argv) {
+  AutoencoderSettings settings;
+  CLI::App app("Trains an autoencoder: Linear, ReLU, Linear.", "autoencoder");
+  add_common_flags(app, settings);
+
+  app.add_option("--data", settings.data, "A file, folder or pattern of files with rows")
+      ->check(readable_or_pattern())
+      ->default_str("6400 random rows of 10");
+  app.add_option("--hidden", settings.hidden, "Width of the hidden layer")->transform(whole_number(1));
+  app.add_option("--optimizer", settings.optimizer, "The optimizer")->check(one_of("sgd|adam|adamw"));
+  app.add_option("--lr", settings.lr, "Learning rate")->check(not_negative());
+  app.add_option("--momentum", settings.momentum, "SGD's momentum")->check(not_negative());
+  app.add_option("--weight-decay", settings.weight_decay, "Weight decay")->check(not_negative());
+  app.add_option("--batch", settings.batch, "Rows in a step, over all ranks")->transform(whole_number(1));
+  app.add_option("--epochs", settings.epochs, "Passes over the rows")->transform(whole_number(0));
+  const auto keep_order = [&settings] { settings.shuffle = false; };
+  app.add_flag_callback("--no-shuffle", keep_order, "Take the rows in order");
+  app.add_option("--init", settings.init, "Start from the weights in this safetensors file")
+      ->check(readable());
+  app.add_option("--save", settings.save, "Write the weights to this safetensors file")
+      ->check(writable_file());
+
+  parse(app, argc, argv, settings);
+  return settings;
+}
+
+ImageClassifierSettings image_classifier_settings(int argc, char** argv) {
+  ImageClassifierSettings settings;
+  CLI::App app("Trains a convolutional network to tell ten classes of images apart.", "image_classifier");
+  add_common_flags(app, settings);
+
+  app.add_option("--data", settings.data, "A folder with CIFAR-10's binary batches, or with IDX files")
+      ->check(readable());
+  app.add_option("--model", settings.model, "The network, and its way of training")
+      ->check(one_of("small|resnet9"));
+  app.add_option("--epochs", settings.epochs, "Passes over the images (resnet9: 24)")
+      ->transform(whole_number(0));
+  app.add_option("--batch", settings.batch, "Images in a step, over all ranks (resnet9: 512)")
+      ->transform(whole_number(1));
+  app.add_option("--lr", settings.lr, "Learning rate (resnet9: a peak of 0.2 * batch / 512)")
+      ->check(not_negative());
+  app.add_option("--save", settings.save, "Write the weights to this safetensors file")
+      ->check(writable_file());
+
+  parse(app, argc, argv, settings);
+
+  if (!settings.is_small()) {
+    if (app.count("--epochs") == 0) settings.epochs = 24;
+    if (app.count("--batch") == 0) settings.batch = 512;
+    if (app.count("--lr") == 0) settings.lr = 0.2 * settings.batch / 512;
+  }
+  return settings;
+}
+
+LanguageModelSettings language_model_settings(int argc, char** argv) {
+  LanguageModelSettings settings;
+  CLI::App app("Trains a GPT to predict the next byte of a text.", "language_model");
+  add_common_flags(app, settings);
+
+  app.add_option("--text", settings.text, "Any file")->check(readable())->default_str("WordNet's glosses");
+  app.add_option("--steps", settings.steps, "Training steps")->transform(whole_number(0));
+  app.add_option("--stages", settings.stages, "Pipeline stages. Ranks beyond these are replicas")
+      ->transform(whole_number(1));
+  app.add_option("--micro-batches", settings.micro_batches, "Parts of a replica's batch")
+      ->transform(whole_number(1))
+      ->default_str("8, or 1 with one stage");
+  app.add_flag("--shard-optimizer", settings.shard_optimizer, "Divide its state among the replicas");
+
+  app.add_option("--layers", settings.model.layers, "Transformer layers")->transform(whole_number(1));
+  app.add_option("--width", settings.model.width, "Features of a position")->transform(whole_number(1));
+  app.add_option("--heads", settings.model.heads, "Attention heads")->transform(whole_number(1));
+  app.add_option("--context", settings.model.context, "Bytes in a sequence")->transform(whole_number(1));
+
+  app.add_option("--optimizer", settings.optimizer, "SGD keeps no state")->check(one_of("adamw|sgd"));
+  app.add_option("--lr", settings.lr, "Learning rate, after 20 steps of warm-up")->check(not_negative());
+  app.add_option("--batch", settings.batch, "Sequences in a step, over all replicas")
+      ->transform(whole_number(1));
+  app.add_option("--sample", settings.sample, "Bytes to generate at the end")->transform(whole_number(0));
+
+  parse(app, argc, argv, settings);
+
+  if (app.count("--micro-batches") == 0 && settings.stages > 1) settings.micro_batches = 8;
+  settings.least_ranks = settings.stages;
+  settings.model.seed = settings.seed;
+  return settings;
+}
+
+SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv) {
+  SharedEmbeddingSettings settings = {{.ranks = 4}};
+  CLI::App app("Trains word2vec and a text classifier on one word table.", "shared_embedding");
+  add_common_flags(app, settings);
+
+  app.add_option("--text", settings.task.text, "Text for word2vec")
+      ->check(readable_or_pattern())
+      ->default_str("the classifier's texts");
+  app.add_option("--labelled", settings.task.labelled, "Lines of label, tab, text")
+      ->check(readable_or_pattern())
+      ->default_str("WordNet's glosses");
+  app.add_option("--steps", settings.steps, "Training steps")->transform(whole_number(0));
+  app.add_option("--labels", settings.task.labels, "Train the classifier on only this many rows")
+      ->transform(whole_number(1))
+      ->default_str("all");
+  const auto share_nothing = [&settings] { settings.share = false; };
+  app.add_flag_callback("--no-share", share_nothing, "Give each model a word table of its own");
+  app.add_option("--save", settings.save, "Write both models, the vocabulary and the classes here")
+      ->check(writable_folder());
+
+  parse(app, argc, argv, settings);
+  return settings;
+}
+
+}  // namespace tandem::examples

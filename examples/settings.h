@@ -1,0 +1,67 @@
+#pragma once
+
+#include "images/image_sets.h"
+#include "models/gpt.h"
+#include "plumbing/program.h"
+#include "text/task.h"
+
+// What each program can be told, with its defaults. flags.cpp has the flag for each field.
+namespace tandem::examples {
+
+struct AutoencoderSettings : CommonSettings {
+  std::string data;
+  int64_t hidden = 10;
+  std::string optimizer = "sgd";
+  double lr = 0.01;
+  double momentum = 0.9;
+  double weight_decay = 0;
+  int64_t batch = 64;
+  int64_t epochs = 10;
+  bool shuffle = true;
+  std::string init;
+  std::string save;
+};
+
+/// The defaults are those of the small model.
+struct ImageClassifierSettings : CommonSettings {
+  std::string data = fashion_mnist;
+  std::string model = "small";
+  int64_t epochs = 2;
+  int64_t batch = 128;
+  double lr = 0.001;
+  std::string save;
+
+  bool is_small() const { return model == "small"; }
+};
+
+struct LanguageModelSettings : CommonSettings {
+  std::string text;
+  GptOptions model;
+  int64_t stages = 1;
+  int64_t micro_batches = 1;
+  bool shard_optimizer = false;
+  std::string optimizer = "adamw";
+  double lr = 0.002;
+  int64_t batch = 32;
+  int64_t steps = 300;
+  int64_t sample = 200;
+};
+
+struct SharedEmbeddingSettings : CommonSettings {
+  TextTaskOptions task;
+  int64_t steps = 2000;
+  bool share = true;
+  std::string save;
+
+  /// A rank that is alone has the data of both models.
+  int64_t memory_per_model() const { return memory_budget() / 2; }
+};
+
+// These end the program with status 0 after `--help`, and with status 2 after a bad command line.
+
+AutoencoderSettings autoencoder_settings(int argc, char** argv);
+ImageClassifierSettings image_classifier_settings(int argc, char** argv);
+LanguageModelSettings language_model_settings(int argc, char** argv);
+SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv);
+
+}  // namespace tandem::examples
