@@ -1,66 +1,79 @@
-"""The speed targets as a small SVG bar chart, on a logarithmic axis."""
+"""SVG charts. Nothing else needs matplotlib, so it is imported only when one is drawn."""
 
-import math
-from html import escape
+import io
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .tables import number
 from .targets import Target
 
-WIDTH, ROW, TOP = 760, 24, 52
-LEFT, RIGHT = 260, 700
-MET, MISSED, INK, GRID = "#2a7ab0", "#d9822b", "#222", "#ddd"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, ORANGE = "#2a7ab0", "#d9822b"
+
+STYLE = {
+    "axes.axisbelow": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "figure.titlesize": "medium",
+    "font.sans-serif": ["DejaVu Sans"],
+    "font.size": 9,
+    "grid.color": "#dddddd",
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "tandem",  # the same figures give the same file
+}
 
 
-def text(x: float, y: float, words: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.0f}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
+def times(ratio: float) -> str:
+    return f"{number(ratio)}×"
 
 
-def rectangle(x: float, y: float, width: float, height: float, fill: str) -> str:
-    size = f'width="{width:.0f}" height="{height}"'
-    return f'<rect x="{x:.0f}" y="{y}" {size} fill="{fill}"/>'
+def svg(title: str, inches: tuple[float, float], draw: Callable[["Axes"], None]) -> str:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(STYLE), io.StringIO() as file:
+        figure = Figure(figsize=inches, layout="constrained")
+        figure.suptitle(title)
+        draw(figure.subplots())
+
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        return file.getvalue()
 
 
-def svg(width: int, height: int, shapes: list[str]) -> str:
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}"'
-        f' height="{height}" font-family="sans-serif" font-size="12" fill="{INK}">'
-    )
-    return "\n".join([opening, rectangle(0, 0, width, height, "white"), *shapes, "</svg>\n"])
-
-
-def draw_chart(targets: list[Target], hardware: str) -> str | None:
-    """Bars start at the peer's speed. None if no target has a peer's figure."""
+def targets_chart(targets: list[Target], hardware: str) -> str | None:
+    """Bars on a logarithmic axis, from the peer's speed. None if no target has a peer's figure."""
     bars = [(target, ratio) for target in targets if (ratio := target.ratio())]
     if not bars:
         return None
 
-    values = [value for each, ratio in bars for value in (ratio, each.at_least or 1, 1)]
-    lowest = math.floor(math.log2(min(values)))
-    highest = max(math.ceil(math.log2(max(values))), lowest + 1)
+    def draw(axes: "Axes") -> None:
+        for row, (target, ratio) in enumerate(bars):
+            axes.barh(row, ratio - 1, left=1, height=0.6, color=BLUE if target.is_met() else ORANGE)
+            axes.text(1.01, row, times(ratio), va="center", transform=axes.get_yaxis_transform())
+            if target.at_least:
+                axes.vlines(target.at_least, row - 0.42, row + 0.42, color="black")
 
-    def x_of(ratio: float) -> float:
-        return LEFT + (RIGHT - LEFT) * (math.log2(ratio) - lowest) / (highest - lowest)
+        axes.set_yticks(range(len(bars)), [target.work for target, _ in bars])
+        axes.set_ylim(len(bars) - 0.4, -0.6)
+        axes.use_sticky_edges = False
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter(lambda ratio, _: times(ratio))
+        axes.set_xlabel("A black mark is the target; an orange bar misses it.")
+        axes.grid(axis="x")
 
-    bottom = TOP + ROW * len(bars)
-    shapes = [
-        text(10, 20, f"Tandem's speed over its peer's, on {hardware}"),
-        text(10, 38, "A black mark is the target; an orange bar misses it."),
-    ]
+    return svg(f"Tandem's speed over its peer's, on {hardware}", (8, 1 + len(bars) / 4), draw)
 
-    for power in range(lowest, highest + 1):
-        x = x_of(2**power)
-        shapes.append(rectangle(x, TOP, 1, bottom - TOP, GRID))
-        shapes.append(text(x, bottom + 16, f"{number(2**power)}×", "middle"))
 
-    for row, (target, ratio) in enumerate(bars):
-        y = TOP + ROW * row
-        start, end = sorted((x_of(1), x_of(ratio)))
-        colour = MET if target.is_met() else MISSED
+def write_chart(path: Path, chart: Callable[[], str | None]) -> None:
+    """A run that draws nothing leaves no chart, not even an earlier run's."""
+    path.unlink(missing_ok=True)
 
-        shapes.append(text(LEFT - 10, y + 16, target.work, "end"))
-        shapes.append(rectangle(start, y + 5, max(end - start, 2), 14, colour))
-        shapes.append(text(WIDTH - 10, y + 16, f"{number(ratio)}×", "end"))
-        if target.at_least:
-            shapes.append(rectangle(x_of(target.at_least) - 1, y + 2, 2, 20, INK))
-
-    return svg(WIDTH, bottom + 28, shapes)
+    try:
+        if picture := chart():
+            path.write_text(picture, "utf-8")
+    except ImportError as error:
+        print(f"{path.name} was not drawn, since charts need matplotlib: {error}", file=sys.stderr)

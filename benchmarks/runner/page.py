@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .chart import draw_chart
+from .chart import targets_chart
 from .record import Record
 from .scaling import points_of, scaling_chart, scaling_table
 from .tables import conditions, figures_table, remarks, targets_table
@@ -23,7 +23,7 @@ def publish(record: Record, page: Path) -> None:
     targets = targets_of(record)
     parts = [conditions(record), targets_table(targets)]
 
-    if chart := draw_chart(targets, record.hardware):
+    if chart := targets_chart(targets, record.hardware):
         picture = page.with_name(f"{page.stem}-{record.device}.svg")
         picture.write_text(chart, "utf-8")
         parts.append(f"![Speed over the peers, with the targets]({picture.name})")

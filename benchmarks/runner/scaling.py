@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .chart import GRID, INK, MET, MISSED, rectangle, svg, text
+from .chart import BLUE, ORANGE, svg, times
 from .record import Record
 from .session import Session
-from .tables import amount, number, table
+from .tables import amount, table
 
-COLOURS = {"weak": MET, "strong": MISSED}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass
@@ -65,7 +66,7 @@ def scaling_table(points: list[Point]) -> str:
             point.kind,
             str(point.ranks),
             amount(point.seconds, "s"),
-            f"{number(point.speedup)}×",
+            times(point.speedup),
             f"{point.efficiency():.0%}",
             "" if point.hidden is None else f"{point.hidden:.0%}",
         ]
@@ -76,46 +77,21 @@ def scaling_table(points: list[Point]) -> str:
 
 def scaling_chart(points: list[Point], hardware: str) -> str:
     """Speed-up against ranks, beside the straight line of perfect scaling."""
-    width, left, right, top, bottom = 560, 50, 440, 50, 330
-    most = max(2, *(point.ranks for point in points))
-    highest = max(most, *(point.speedup for point in points))
+    counts = rank_counts(max(2, *(point.ranks for point in points)))
 
-    def place(ranks: float, speedup: float) -> tuple[int, int]:
-        x = left + (right - left) * (ranks - 1) / (most - 1)
-        return round(x), round(bottom - (bottom - top) * speedup / highest)
+    def draw(axes: "Axes") -> None:
+        axes.plot(counts, counts, "k--", linewidth=1, label="perfect")
 
-    def line(places: list[tuple[int, int]], colour: str, style: str) -> str:
-        corners = " ".join(f"{x},{y}" for x, y in places)
-        return f'<polyline points="{corners}" fill="none" stroke="{colour}" {style}/>'
+        for kind, colour in (("weak", BLUE), ("strong", ORANGE)):
+            if own := [point for point in points if point.kind == kind]:
+                ranks, speedups = [point.ranks for point in own], [point.speedup for point in own]
+                axes.plot(ranks, speedups, "s-", color=colour, label=f"{kind}, {own[-1].efficiency():.0%}")
 
-    shapes = [text(10, 20, f"Samples a second over one rank's, on {hardware}")]
-    shapes.append(text((left + right) / 2, bottom + 36, "ranks", "middle"))
+        axes.set_xlabel("ranks")
+        axes.set_xticks(counts)
+        axes.set_yticks(counts, [times(count) for count in counts])
+        axes.set_ylim(bottom=0)
+        axes.grid()
+        axes.legend()
 
-    for ranks in rank_counts(most):
-        x, y = place(ranks, ranks)
-        shapes += [rectangle(x, top, 1, bottom - top, GRID), text(x, bottom + 16, str(ranks), "middle")]
-        shapes += [rectangle(left, y, right - left, 1, GRID), text(left - 8, y + 4, f"{ranks}×", "end")]
-
-    shapes.append(line([place(1, 1), place(most, most)], INK, 'stroke-dasharray="4"'))
-    shapes.append(text(right + 12, top + 4, "- - perfect"))
-
-    for row, (kind, colour) in enumerate(COLOURS.items(), 1):
-        own = [point for point in points if point.kind == kind]
-        places = [place(point.ranks, point.speedup) for point in own]
-
-        shapes.append(line(places, colour, 'stroke-width="2"'))
-        shapes += [rectangle(x - 3, y - 3, 6, 6, colour) for x, y in places]
-        if own:
-            shapes.append(rectangle(right + 12, top + 20 * row - 3, 8, 8, colour))
-            shapes.append(text(right + 28, top + 20 * row + 4, f"{kind}, {own[-1].efficiency():.0%}"))
-
-    return svg(width, bottom + 48, shapes)
-
-
-def write_chart(record: Record, folder: Path) -> None:
-    """A run that timed nothing leaves no chart, not even an earlier run's."""
-    path = folder / "scaling.svg"
-    path.unlink(missing_ok=True)
-
-    if points := points_of(record):
-        path.write_text(scaling_chart(points, record.hardware), "utf-8")
+    return svg(f"Samples a second over one rank's, on {hardware}", (6, 3.8), draw)

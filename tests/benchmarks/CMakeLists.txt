@@ -24,6 +24,12 @@ endforeach()
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
   tandem_cpu_test(benchmarks.run COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/runner_test.py)
-  set_tests_properties(benchmarks.run PROPERTIES
+
+  # It is among the slow tests because it downloads matplotlib.
+  tandem_cpu_test(benchmarks.charts COMMAND
+    ${PROJECT_SOURCE_DIR}/scripts/with-matplotlib ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/charts_test.py)
+  set_property(TEST benchmarks.charts APPEND PROPERTY LABELS slow)
+
+  set_tests_properties(benchmarks.run benchmarks.charts PROPERTIES
     ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/benchmarks;TANDEM_BUILD=${PROJECT_BINARY_DIR}")
 endif()

@@ -1,17 +1,20 @@
 """benchmarks/run: its verdicts on made-up figures, and how it meets failures."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import unittest
+from contextlib import redirect_stderr
 from pathlib import Path
-from xml.etree import ElementTree
+from unittest.mock import patch
 
+from runner.chart import targets_chart, write_chart
 from runner.page import publish
 from runner.record import Figure, Record, load_record
-from runner.scaling import points_of, rank_counts, scaling_chart, scaling_table
+from runner.scaling import points_of, rank_counts, scaling_table
 from runner.session import BENCHMARKS, run_to_end
 from runner.targets import Target, targets_of
 
@@ -89,7 +92,6 @@ class Scaling(unittest.TestCase):
             [("weak", 1, 1, None), ("weak", 4, 0.8, 0.75), ("strong", 1, 1, None), ("strong", 4, 0.5, 0.75)],
         )
         self.assertRegex(scaling_table(points), r"weak +\| 4 +\| 10 s +\| 3.2× +\| 80% +\| 75%")
-        self.assertIn("strong, 50%", ElementTree.fromstring(scaling_chart(points, "a <card>")).itertext())
 
 
 class WithFiles(unittest.TestCase):
@@ -98,22 +100,21 @@ class WithFiles(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-        self.page = self.folder / "page.md"
-        self.page.write_text("before\n<!-- begin cpu -->stale<!-- end cpu -->\nafter")
-
     def run_script(self, build: Path, *groups: str) -> int:
         flags = ["--build", str(build), "--out", str(self.folder), "--device", "cpu"]
         command = [sys.executable, "-B", str(BENCHMARKS / "run"), "--quick", "--rounds", "1", *flags]
         return subprocess.call([*command, "--only", *groups], stdout=subprocess.DEVNULL)
 
-    def test_publishing_replaces_only_its_section(self) -> None:
-        rounds = [figure("10-10-10", "tandem", 2), figure("10-10-10", "libtorch", 64)]
-        publish(Record("cpu", rounds=rounds), self.page)
+    def test_without_matplotlib_a_run_goes_on_and_says_so(self) -> None:
+        chart = self.folder / "chart.svg"
+        chart.write_text("stale")
+        step = Target("A step", figure("step", "tandem", 1), figure("step", "peer", 3))
 
-        text = self.page.read_text("utf-8")
-        self.assertRegex(text, r"(?s)^before\n.* 32× .*page-cpu\.svg.*\nafter$")
-        self.assertNotIn("stale", text)
-        self.assertIn("32×", (self.folder / "page-cpu.svg").read_text("utf-8"))
+        with patch.dict(sys.modules, matplotlib=None), redirect_stderr(io.StringIO()) as errors:
+            write_chart(chart, lambda: targets_chart([step], "a card"))
+
+        self.assertIn("chart.svg was not drawn, since charts need matplotlib", errors.getvalue())
+        self.assertFalse(chart.exists())
 
     def test_a_quick_run_has_no_times_and_cannot_be_published(self) -> None:
         build = Path(os.environ["TANDEM_BUILD"])
@@ -124,7 +125,7 @@ class WithFiles(unittest.TestCase):
         self.assertEqual(record.rounds, [])
         self.assertEqual(record.command, "benchmarks/run --device cpu --rounds 1 --only kernels")
         with self.assertRaisesRegex(ValueError, "no times"):
-            publish(record, self.page)
+            publish(record, self.folder / "page.md")
 
     def test_a_quick_scaling_run_has_no_table_and_no_chart(self) -> None:
         (self.folder / "scaling.svg").write_text("stale")
