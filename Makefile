@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 ARGS ?=
 
-.PHONY: build configure demo test test-slow test-sanitize test-threads test-launchers fuzz bench lint format clean help
+.PHONY: build configure demo test test-slow test-sanitize test-threads test-launchers check-release fuzz bench lint format clean help
 
 build: configure ## Build the library, the programs and the tests
 	cmake --build $(BUILD) --parallel $(JOBS)
@@ -38,6 +38,10 @@ test-threads: ## Run the distributed, checkpoint and loader tests under ThreadSa
 test-launchers: configure ## Install torchrun and Open MPI, and run the tests under them and on several hosts
 	cmake --build $(BUILD) --parallel $(JOBS) --target scenario tandem_tool
 	@scripts/test-launchers $(BUILD) --parallel $(JOBS) $(ARGS)
+
+check-release: configure ## Build the release's programs on this tree, and compare the examples' weights with the release's
+	cmake --build $(BUILD) --parallel $(JOBS) --target tandem_tool autoencoder image_classifier language_model shared_embedding
+	@scripts/check-release $(BUILD) $(ARGS)
 
 fuzz: configure ## Fuzz each parser of files with libFuzzer (ARGS="SECONDS PARSER...")
 	cmake --build $(BUILD) --parallel $(JOBS) --target tandem
