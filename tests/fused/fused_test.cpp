@@ -140,7 +140,7 @@ TEST_CASE("a functor may branch") {
                    {tensor({-1, 3}, test::device()).to(dtype)});
 
     const double weight = static_cast<float>(BFloat16(std::sin(1.f)));
-    const Tensor slopes = tensor({4 / std::sqrt(M_PI) / M_E - 1, -0.5});
+    const Tensor slopes = tensor({4 / std::sqrt(M_PIf) / M_Ef - 1, -0.5f});
 
     CHECK_CLOSE(results[0][0].to(DType::float32), full({}, 2 * std::erf(-1) + 2 * std::log(4) - 2),
                 tolerance_of(dtype));
