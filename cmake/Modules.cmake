@@ -18,7 +18,8 @@ endfunction()
 # A unity build, since most of a short file's time goes into the headers and templates that all files share. So
 # names in anonymous namespaces must differ within TARGET. A file with options of its own is compiled apart.
 function(tandem_unite target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TANDEM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TANDEM_UNITY} UNITY_BUILD_BATCH_SIZE 0
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 
   # GCC takes every file of a unity build for a header.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)

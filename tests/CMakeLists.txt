@@ -11,7 +11,7 @@ target_link_libraries(test_support PUBLIC tandem::tandem doctest::doctest)
 set(TANDEM_TEST_OPTIONS $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_compile_options(test_support PRIVATE -O1)
 
-# Parsing doctest and the whole API would be half of each test file's time.
+# Parsing doctest and the whole API would be much of each test program's time.
 file(CONFIGURE OUTPUT nothing.cpp CONTENT "")
 add_library(test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/nothing.cpp)
 target_compile_options(test_headers PRIVATE ${TANDEM_TEST_OPTIONS})
@@ -24,6 +24,7 @@ function(tandem_test_program name)
   target_compile_options(${name} PRIVATE ${TANDEM_TEST_OPTIONS})
   target_link_libraries(${name} PRIVATE test_support)
   target_precompile_headers(${name} REUSE_FROM test_headers)
+  tandem_unite(${name})
 endfunction()
 
 # tandem_cpu_test(NAME COMMAND program argument...)

@@ -7,7 +7,7 @@ using namespace tandem::test;
 
 namespace {
 
-const char* const on_cpu = "shared_embedding --device cpu ";
+const char* const main_job = "shared_embedding --device cpu ";
 
 size_t distinct_tables(const Reported& run) {
   const std::vector<int64_t> checksums = run.integers("table_checksums");
@@ -18,7 +18,7 @@ size_t distinct_tables(const Reported& run) {
 /// Runs the job on each number of ranks, and compares with one rank on the CPU.
 void check_like_one_cpu_rank(const std::string& job, const std::string& device,
                              const std::vector<int>& rank_counts, double tolerance) {
-  const Reported expected(on_cpu + job + " --ranks 1");
+  const Reported expected(main_job + job + " --ranks 1");
   const std::string command = "shared_embedding " + job + " --device " + device;
 
   for (const int ranks : rank_counts) {
@@ -42,7 +42,7 @@ std::string topics_flag(const ScratchFolder& folder, int lines) {
 
 TEST_CASE("four ranks learn a user's labelled text on one table") {
   const ScratchFolder folder;
-  const Reported run(on_cpu + topics_flag(folder, 300) + " --steps 40 --save " + folder.path("new/models"));
+  const Reported run(main_job + topics_flag(folder, 300) + " --steps 40 --save " + folder.path("new/models"));
 
   CHECK(run["ranks"] == 4);
   CHECK(run["steps"] == 40);
@@ -68,7 +68,7 @@ TEST_CASE("every layout of ranks ends with the weights of one process") {
   const ScratchFolder folder;
 
   for (const std::string share : {"", " --no-share"}) {
-    const std::string job = on_cpu + topics_flag(folder, 300) + share + " --steps 10 --seed 3 --save ";
+    const std::string job = main_job + topics_flag(folder, 300) + share + " --steps 10 --seed 3 --save ";
     const Reported one(job + folder.path("one") + " --ranks 1");
 
     for (const int ranks : {2, 3, 5}) {
@@ -97,7 +97,7 @@ TEST_CASE("a corpus beyond the memory budget trains alike on any number of ranks
 
 TEST_CASE("text that the job cannot use is refused with the file and the cause") {
   const ScratchFolder folder;
-  const std::string job = on_cpu + std::string("--ranks 2");
+  const std::string job = main_job + std::string("--ranks 2");
 
   check_refused(job + topics_flag(folder, 9), 1, "topics.tsv has 9 lines");
   check_refused(job + topics_flag(folder, 30) + " --labels 28", 1, "only 27 rows");
@@ -121,16 +121,16 @@ TEST_CASE("the main job on several GPUs trains like the CPU" * doctest::test_sui
 }
 
 TEST_CASE("on WordNet the main job is as good as PyTorch's, in bf16 too" * doctest::test_suite("slow")) {
-  const Reported run(on_cpu);
+  const Reported run(main_job);
 
   CHECK(run["accuracy"] >= 0.68);
   CHECK(run["cbow_loss"] <= 0.335);
   CHECK(distinct_tables(run) == 1);
-  CHECK(std::abs(Reported(on_cpu + std::string("--precision bf16"))["accuracy"] - run["accuracy"]) <= 0.01);
+  CHECK(std::abs(Reported(main_job + std::string("--precision bf16"))["accuracy"] - run["accuracy"]) <= 0.01);
 }
 
 TEST_CASE("with few labels, sharing the table gains three points" * doctest::test_suite("slow")) {
-  const std::string job = on_cpu + std::string("--ranks 2 --labels 5000");
+  const std::string job = main_job + std::string("--ranks 2 --labels 5000");
   CHECK(Reported(job)["accuracy"] >= Reported(job + " --no-share")["accuracy"] + 0.03);
 }
 

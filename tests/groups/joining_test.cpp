@@ -13,7 +13,7 @@ using namespace tandem::test;
 
 namespace {
 
-struct Job {
+struct ManualJob {
   int port;
   int size;
   Strings arguments = {"nothing", "0"};
@@ -38,7 +38,7 @@ const Strings launcher_has_store = {"TORCHELASTIC_USE_AGENT_STORE=True"};
 
 TEST_CASE("ranks join the world in the environment, whichever comes first") {
   const ReservedPort port;
-  const std::vector<Outcome> outcomes = Job{port.number(), 3}.run({2, 1, 0});
+  const std::vector<Outcome> outcomes = ManualJob{port.number(), 3}.run({2, 1, 0});
 
   check_success(outcomes);
   CHECK(outcomes[0].output == "rank 2 of 3 has the sum 6\n");
@@ -47,34 +47,34 @@ TEST_CASE("ranks join the world in the environment, whichever comes first") {
 TEST_CASE("ranks use a launcher's store, whatever earlier attempts left in it") {
   const detail::StoreServer store("127.0.0.1", 0);
 
-  const Job broken = {store.port(), 2, {"nothing", "0", "-1", "0.3"}, launcher_has_store};
+  const ManualJob broken = {store.port(), 2, {"nothing", "0", "-1", "0.3"}, launcher_has_store};
   check_single_cause(broken.run({1})[0], "dist::init: rank 0 did not join within 0.3 s");
 
   for (int attempt = 0; attempt < 2; ++attempt) {
-    check_success(Job{store.port(), 2, {"nothing", "0"}, launcher_has_store}.run({1, 0}));
+    check_success(ManualJob{store.port(), 2, {"nothing", "0"}, launcher_has_store}.run({1, 0}));
   }
 }
 
 TEST_CASE("ranks that never join are named") {
   const ReservedPort port;
-  const Job job = {port.number(), 4, {"nothing", "0", "-1", "2"}};
+  const ManualJob job = {port.number(), 4, {"nothing", "0", "-1", "2"}};
 
   for (const Outcome& outcome : job.run({2, 0})) {
     check_single_cause(outcome, "dist::init: ranks 1 and 3 did not join");
   }
 
-  const Job headless = {port.number(), 2, {"nothing", "0", "-1", "0.3"}};
+  const ManualJob headless = {port.number(), 2, {"nothing", "0", "-1", "0.3"}};
   check_single_cause(headless.run({1})[0], "rank 0 did not open the store at 127.0.0.1 port");
 }
 
 TEST_CASE("a rank of another job is turned away, and the job goes on") {
   const ReservedPort port;
-  const Job ours = {port.number(), 2, {"nothing", "0"}, {"TANDEM_JOB=ours"}};
+  const ManualJob ours = {port.number(), 2, {"nothing", "0"}, {"TANDEM_JOB=ours"}};
   const std::unique_ptr<Process> first = ours.start(0);
 
-  const Job theirs = {port.number(), 2, {"nothing", "0"}, {"TANDEM_JOB=theirs"}};
+  const ManualJob theirs = {port.number(), 2, {"nothing", "0"}, {"TANDEM_JOB=theirs"}};
   check_single_cause(theirs.run({1})[0], "it belongs to another job");
-  check_single_cause(Job{port.number(), 3}.run({1})[0], "it is in a world of 2 ranks");
+  check_single_cause(ManualJob{port.number(), 3}.run({1})[0], "it is in a world of 2 ranks");
   check_single_cause(theirs.run({0})[0], "cannot listen on 127.0.0.1 port " + std::to_string(port.number()));
 
   check_success({ours.run({1})[0], first->wait()});
@@ -82,12 +82,12 @@ TEST_CASE("a rank of another job is turned away, and the job goes on") {
 
 TEST_CASE("a rank of another job that comes late is turned away at once") {
   const ReservedPort port;
-  const Job ours = {port.number(), 2, {"train-and-save", "0"}};
+  const ManualJob ours = {port.number(), 2, {"train-and-save", "0"}};
   const std::unique_ptr<Process> first = ours.start(0);
   const std::unique_ptr<Process> second = ours.start(1);
   first->wait_for_output("is training");
 
-  const Job theirs = {port.number(), 2, {"nothing", "0"}, {"TANDEM_JOB=theirs"}};
+  const ManualJob theirs = {port.number(), 2, {"nothing", "0"}, {"TANDEM_JOB=theirs"}};
   check_single_cause(theirs.run({1})[0], "it belongs to another job");
 
   kill(first->pid(), SIGTERM);
@@ -96,11 +96,11 @@ TEST_CASE("a rank of another job that comes late is turned away at once") {
 
 TEST_CASE("two jobs keep apart in one launcher's store") {
   const detail::StoreServer store("127.0.0.1", 0);
-  const Job ours = {
+  const ManualJob ours = {
       store.port(), 2, {"nothing", "0"}, launcher_has_store + Strings{"TORCHELASTIC_RUN_ID=ours"}};
   const std::unique_ptr<Process> first = ours.start(0);
 
-  const Job theirs = {store.port(), 2, {"nothing", "0", "-1", "0.3"}, launcher_has_store};
+  const ManualJob theirs = {store.port(), 2, {"nothing", "0", "-1", "0.3"}, launcher_has_store};
   check_single_cause(theirs.run({1})[0], "rank 0 did not join");
   check_success({ours.run({1})[0], first->wait()});
 }
@@ -110,7 +110,7 @@ TEST_CASE("ranks that a launcher has given cores of their own use them all") {
   REQUIRE(sched_getaffinity(0, sizeof(all), &all) == 0);
 
   const ReservedPort port;
-  const Job job = {port.number(), 2, {"threads", "0"}};
+  const ManualJob job = {port.number(), 2, {"threads", "0"}};
   const std::unique_ptr<Process> unbound = job.start(0);
 
   cpu_set_t one = {};
@@ -125,7 +125,7 @@ TEST_CASE("ranks that a launcher has given cores of their own use them all") {
 
 TEST_CASE("a rank that is given twice is refused") {
   const ReservedPort port;
-  const Job job = {port.number(), 3, {"nothing", "0", "-1", "2"}};
+  const ManualJob job = {port.number(), 3, {"nothing", "0", "-1", "2"}};
 
   const std::vector<Outcome> outcomes = job.run({0, 1, 1});
   CHECK(count_of(outcomes[1].output + outcomes[2].output, "two processes have RANK=1") == 1);
@@ -134,7 +134,7 @@ TEST_CASE("a rank that is given twice is refused") {
 TEST_CASE("with no supervisor, the survivors of a failure name its first cause") {
   const auto check_survivors = [](const std::string& event, const std::string& cause) {
     const ReservedPort port;
-    const std::vector<Outcome> outcomes = Job{port.number(), 3, {event, "0", "1"}}.run({0, 1, 2});
+    const std::vector<Outcome> outcomes = ManualJob{port.number(), 3, {event, "0", "1"}}.run({0, 1, 2});
 
     CHECK(outcomes[1].status != 0);
     check_single_cause(outcomes[0], cause);

@@ -9,8 +9,6 @@ using detail::no_id;
 
 namespace {
 
-const std::vector<int64_t> widths = {1, 3, 16, 64, 70, 132};
-
 /// A few ids are very frequent, as words are.
 Values zipf_ids(int64_t count, int64_t table_rows, int seed) {
   const Values exponents = sample(count, seed, DType::float32, 0, 0.999);
@@ -132,7 +130,7 @@ void check_sum_by_id(const Bags& bags, bool scaled) {
 
 TEST_CASE("pool sums or averages bags of any width and length") {
   for (const bool mean : {false, true}) {
-    for (const int64_t width : widths) {
+    for (const int64_t width : row_widths) {
       check_pool({zipf_ids(5 * 3, 13, 1), 3, 13, width}, mean);
     }
     check_pool({{}, 3, 13, 4}, mean);
@@ -170,7 +168,7 @@ TEST_CASE("an id outside the table is reported with its value") {
 }
 
 TEST_CASE("sum_by_id adds each slot to its id's row, for any width") {
-  for (const int64_t width : widths) {
+  for (const int64_t width : row_widths) {
     check_sum_by_id({zipf_ids(7 * 3, 50, 1), 3, 50, width}, width % 2 == 0);
   }
   check_sum_by_id({zipf_ids(7 * 3, 50, 1), 3, 50, 64, no_id, DType::int32, 1}, false);

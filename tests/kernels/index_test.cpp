@@ -5,14 +5,8 @@
 using namespace tandem;
 using namespace tandem::test;
 
-namespace {
-
-const std::vector<int64_t> widths = {1, 3, 16, 64, 70, 132};
-
-}  // namespace
-
 TEST_CASE("select_rows copies rows of any width, aligned or not") {
-  for (const int64_t width : widths) {
+  for (const int64_t width : row_widths) {
     for (const int64_t count : {0, 1, 37}) {
       for (const DType id_dtype : id_dtypes) {
         INFO(count, " ", to_string(id_dtype), " ids, width ", width);
@@ -32,7 +26,7 @@ TEST_CASE("select_rows copies rows of any width, aligned or not") {
 }
 
 TEST_CASE("add_rows changes only the rows in use") {
-  for (const int64_t width : widths) {
+  for (const int64_t width : row_widths) {
     for (Values ids : {Values{}, Values{0, 1, 4, 7, 8, 12}}) {
       INFO(ids.size(), " rows of ", width);
       const Guarded table({13, width}, DType::float32, width == 16);

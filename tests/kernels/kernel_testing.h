@@ -32,6 +32,8 @@ void run_map(detail::MapOp op, const Tensor& out, const Inputs&... inputs) {
 /// None, one, primes, and either side of a vector, a warp and a block.
 inline const std::vector<int64_t> edge_sizes = {0, 1, 3, 4, 15, 16, 17, 33, 257, 1031};
 
+inline const std::vector<int64_t> row_widths = {1, 3, 16, 64, 70, 132};
+
 inline const std::vector<DType> floating_dtypes = {DType::float32, DType::bfloat16};
 inline const std::vector<DType> id_dtypes = {DType::int32, DType::int64};
 inline const std::vector<DType> all_dtypes = {DType::float32, DType::bfloat16, DType::int64,
