@@ -27,12 +27,11 @@ void for_each_strip(ReducedAxis axis, const Function& function) {
 /// Reduces `rows` rows into one partial result for each of `width` columns, as vector instructions. Element
 /// [row, column] has the index row * row_step + column * column_step.
 template <class Reducer, class T>
-void reduce_columns(typename Reducer::Partial* partials, const T* in, int64_t rows, int64_t width,
+void reduce_columns(typename Reducer::Partial* __restrict partials, const T* in, int64_t rows, int64_t width,
                     int64_t stride, int64_t row_step, int64_t column_step) {
   std::fill_n(partials, width, Reducer::nothing());
 
   for (int64_t row = 0; row < rows; ++row) {
-#pragma omp simd
     for (int64_t column = 0; column < width; ++column) {
       const auto term = Reducer::of(in[row * stride + column], row * row_step + column * column_step);
       partials[column] = Reducer::combine(partials[column], term);

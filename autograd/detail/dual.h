@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cmath>
 
 #include <tandem/core/detail/elements.h>
@@ -44,8 +45,8 @@ struct Dual {
 
   /// What has no influence has none even through an infinity: 1 / (1 + exp(-x)) is flat where exp overflows.
   TANDEM_HOST_DEVICE static float times(float a, float b) {
-    const float product = a * b;
-    return (a == 0) | (b == 0) ? 0 : product;
+    const int keeps = -((a != 0) & (b != 0));  // A branch would keep the loop from being vectorised.
+    return std::bit_cast<float>(std::bit_cast<int>(a * b) & keeps);
   }
 
   // clang-format off

@@ -33,9 +33,14 @@ MapInputs::MapInputs(const char* op, std::span<Operand> inputs, int masks) {
     if (!inputs[i].is_tensor()) continue;
     const Tensor& tensor = inputs[i].tensor();
 
-    if (first) check_same_device(op, *first, tensor);
-    shape = first ? broadcast_shape(op, shape, tensor.shape()) : tensor.shape();
-    if (!first) first = &tensor;
+    if (!first) {
+      first = &tensor;
+      shape_ = &tensor.shape();
+    } else {
+      check_same_device(op, *first, tensor);
+      if (!broadcasts_to(tensor.shape(), *shape_))
+        shape_ = &(broadcast_ = broadcast_shape(op, *shape_, tensor.shape()));
+    }
     if (i < masks) continue;
 
     if (!first_values) {
@@ -50,9 +55,10 @@ MapInputs::MapInputs(const char* op, std::span<Operand> inputs, int masks) {
     fail(op, ": neither ", inputs.front().number(), " nor ", inputs.back().number(), " is a tensor");
   device_ = first->device();
 
-  has_channels_last_ = shape.size() == 4 && std::any_of(inputs.begin(), inputs.end(), [&](Operand x) {
-                         return x.is_tensor() && x.tensor().shape() == shape && has_channels_last(x.tensor());
-                       });
+  has_channels_last_ =
+      shape_->size() == 4 && std::any_of(inputs.begin(), inputs.end(), [&](Operand x) {
+        return x.is_tensor() && x.tensor().shape() == *shape_ && has_channels_last(x.tensor());
+      });
 
   for (Operand& input : inputs.subspan(masks)) {
     if (!input.is_tensor()) {
@@ -66,6 +72,7 @@ MapInputs::MapInputs(const char* op, std::span<Operand> inputs, int masks) {
 
 // Images keep their channels last, or the next convolution would have to move them there again.
 Tensor MapInputs::empty_result(DType result_dtype) const {
+  const Shape& shape = *shape_;
   const TensorOptions options = {.dtype = result_dtype, .device = device_};
   if (!has_channels_last_ || result_dtype == DType::boolean) return empty(shape, options);
 
@@ -96,7 +103,7 @@ void update(const char* op, MapOp kind, const Tensor& a, Operand b) {
   Operand operands[] = {a, b};
   const MapInputs inputs(op, operands);
   check_dtype_suits(op, kind, inputs.dtype);
-  if (inputs.shape != a.shape()) fail(op, ": ", b.tensor().shape(), " does not broadcast to ", a.shape());
+  if (inputs.shape() != a.shape()) fail(op, ": ", b.tensor().shape(), " does not broadcast to ", a.shape());
 
   if (inputs.dtype != a.dtype()) {
     a.copy_(compute(op, kind, a, b));

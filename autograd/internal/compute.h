@@ -19,14 +19,19 @@ Tensor compute(const char* op, MapOp kind, const Inputs&... inputs) {
 class MapInputs {
  public:
   MapInputs(const char* op, std::span<Operand> inputs, int masks = 0);
+  MapInputs(const MapInputs&) = delete;
+  MapInputs& operator=(const MapInputs&) = delete;
+
+  const Shape& shape() const { return *shape_; }
 
   /// Unwritten memory for a result.
   Tensor empty_result(DType result_dtype) const;
 
-  Shape shape;
   DType dtype = DType::float32;
 
  private:
+  const Shape* shape_ = nullptr;  ///< An input's own, if that spares a copy.
+  Shape broadcast_;
   Device device_;
   bool has_channels_last_;
   PooledVector<Tensor> converted_;

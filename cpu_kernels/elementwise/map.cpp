@@ -42,29 +42,32 @@ int64_t work_of(MapOp op, int inputs) {
   return is_cheap || inputs > 1 ? 1 : 4;
 }
 
-/// Runs a loop over up to `capacity` operands, whose inputs it sees in the compute type of `dtype`.
-template <size_t capacity>
+/// Runs a loop whose inputs are in the compute type of `dtype`. A fixed `extent` has one output, and unrolls.
+template <size_t extent>
 void run_loop(const FusedKernel& kernel, int64_t element_work, DType dtype,
-              std::span<const Operand> operands) {
+              std::span<const Operand, extent> operands) {
+  constexpr bool is_fixed = extent != std::dynamic_extent;
+  constexpr size_t capacity = is_fixed ? extent : FusedKernel::max_operands;
+
   const StridedLayout<capacity> layout(operands);
   const int64_t elements =
       std::accumulate(layout.sizes, layout.sizes + layout.rank, int64_t{1}, std::multiplies());
-  const size_t outputs = kernel.outputs;
 
   parallel_for(elements, element_work, [&](int64_t begin, int64_t end) {
+    const size_t outputs = is_fixed ? 1 : kernel.outputs;
     Stage stages[capacity];
     for (size_t i = 0; i < operands.size(); ++i) {
       const bool is_written = i < outputs && operands[i].is_tensor();
       stages[i].show(operands[i], layout.strides[i][0], is_written ? operands[i].tensor().dtype() : dtype);
     }
 
-    for_each_run(layout, begin, end, [&](const auto& offsets, int64_t run) {
+    for_each_run(layout, operands.size(), begin, end, [&](const auto& offsets, int64_t run) {
       for (int64_t done = 0; done < run; done += Stage::capacity) {
         const int64_t count = std::min(Stage::capacity, run - done);
         const auto offset = [&](size_t i) { return offsets[i] + done * layout.strides[i][0]; };
 
         void* pieces[capacity];
-        for (size_t i = 0; i < std::min(capacity, operands.size()); ++i) {
+        for (size_t i = 0; i < operands.size(); ++i) {
           pieces[i] = i < outputs ? stages[i].begin_write(offset(i)) : stages[i].read(offset(i), count);
         }
         kernel.on_cpu(kernel.functor, pieces, count);
@@ -83,7 +86,7 @@ void copy_elements(const Tensor& out, Operand source, const StridedLayout<2>& la
   const Converter convert_run = converter(to.dtype(), from.dtype());
 
   parallel_for(out.numel(), 1, [&](int64_t begin, int64_t end) {
-    for_each_run(layout, begin, end, [&](const auto& offsets, int64_t count) {
+    for_each_run(layout, 2, begin, end, [&](const auto& offsets, int64_t count) {
       convert_run(to.at(offsets[0]), layout.strides[0][0], from.at(offsets[1]), layout.strides[1][0], count);
     });
   });
@@ -107,7 +110,7 @@ void copy_transposed(const Tensor& out, const Tensor& in, const StridedLayout<2>
   matrices.sizes[1] = 1;
 
   parallel_for(out.numel() / columns, columns, [&](int64_t begin, int64_t end) {
-    for_each_run(matrices, begin, end, [&](const auto& offsets, int64_t count) {
+    for_each_run(matrices, 2, begin, end, [&](const auto& offsets, int64_t count) {
       for (int64_t column = 0; column < columns; column += band) {
         transpose(out.data<float>() + offsets[0] + column * out_stride, out_stride,
                   in.data<float>() + offsets[1] + column, in_stride, count, std::min(band, columns - column));
@@ -148,15 +151,13 @@ class Kernels final : public ElementwiseKernels {
           kernel.on_cpu = loop_of<Functor, Compute<T>>;
         }
       });
-      run_loop<1 + Functor::inputs>(kernel, work_of(op, Functor::inputs), dtype, operands);
+      run_loop(kernel, work_of(op, Functor::inputs), dtype, operands.first<1 + Functor::inputs>());
     });
   }
 
   void fused(const FusedKernel& kernel, DType dtype, std::span<const Operand> operands) override {
     constexpr int64_t likely_work = 8;
-
-    if (operands.size() <= 8) return run_loop<8>(kernel, likely_work, dtype, operands);
-    run_loop<FusedKernel::max_operands>(kernel, likely_work, dtype, operands);
+    run_loop(kernel, likely_work, dtype, operands);
   }
 };
 

@@ -13,14 +13,15 @@ namespace tandem::detail::cpu {
 
 /// Calls `function(offsets, count)` for the elements [begin, end), a piece of the innermost dimension at a
 /// time.
-template <size_t operands, class Function>
-void for_each_run(const StridedLayout<operands>& layout, int64_t begin, int64_t end, Function function) {
+template <size_t capacity, class Function>
+[[gnu::always_inline]] inline void for_each_run(const StridedLayout<capacity>& layout, size_t operands,
+                                                int64_t begin, int64_t end, Function function) {
   int64_t index[max_kernel_rank] = {};
-  std::array<int64_t, operands> offsets = {};
+  std::array<int64_t, capacity> offsets = {};
 
   const auto advance = [&](int dim, int64_t steps) {
     index[dim] += steps;
-    for (size_t operand = 0; operand < offsets.size(); ++operand) {
+    for (size_t operand = 0; operand < operands; ++operand) {
       offsets[operand] += steps * layout.strides[operand][dim];
     }
   };
