@@ -37,6 +37,7 @@ struct Dual {
   /// The chain rule, for a `result` with these slopes with respect to `a` and `b`.
   TANDEM_HOST_DEVICE static Dual chain(float result, Dual a, float by_a, Dual b = {}, float by_b = 0) {
     Dual y = result;
+#pragma GCC unroll 16
     for (int i = 0; i < n; ++i) {
       y.slopes[i] = times(a.slopes[i], by_a) + times(b.slopes[i], by_b);
     }
@@ -117,7 +118,9 @@ struct Dual {
     return a < b || std::isnan(b.value) ? b : a;
   }
 
-  TANDEM_HOST_DEVICE friend Dual minimum(Dual a, Dual b) { return -maximum(-a, -b); }
+  TANDEM_HOST_DEVICE friend Dual minimum(Dual a, Dual b) {
+    return -maximum(-a, -b);
+  }
 };
 
 }  // namespace tandem::detail

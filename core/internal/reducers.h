@@ -26,34 +26,41 @@ struct Sum {
   }
 };
 
+/// An integer that orders like the value, with NaN above all. Without branches, its maximum vectorises.
+template <class T>
+TANDEM_HOST_DEVICE auto rank_of(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return +value;
+  } else {
+    const auto bits = std::bit_cast<int32_t>(static_cast<float>(value));
+    const int32_t magnitude = bits & INT32_MAX;
+    constexpr int32_t infinity = 0x7f800000;
+
+    const int32_t sign = bits >> 31;
+    const int32_t all_ones_if_nan = (infinity - magnitude) >> 31;
+
+    return (((magnitude ^ sign) - sign) & ~all_ones_if_nan) | (INT32_MAX & all_ones_if_nan);
+  }
+}
+
 /// The first of equal maxima wins, and NaN is the largest value.
 template <class T>
 struct ArgMax {
   using Out = int64_t;
 
   struct Partial {
-    int64_t rank, index;
+    decltype(rank_of(T{})) rank;
+    int64_t index;
   };
 
-  TANDEM_HOST_DEVICE static Partial nothing() { return {INT64_MIN, INT64_MAX}; }
+  TANDEM_HOST_DEVICE static Partial nothing() {
+    return {std::numeric_limits<decltype(Partial::rank)>::min(), INT64_MAX};
+  }
   TANDEM_HOST_DEVICE static Partial of(T element, int64_t index) { return {rank_of(element), index}; }
   TANDEM_HOST_DEVICE Out finish(Partial best) const { return best.index; }
 
   TANDEM_HOST_DEVICE static Partial combine(Partial a, Partial b) {
-    const bool b_wins = (b.rank > a.rank) | ((b.rank == a.rank) & (b.index < a.index));
-    return {b_wins ? b.rank : a.rank, b_wins ? b.index : a.index};
-  }
-
-  /// An integer that orders like the element.
-  TANDEM_HOST_DEVICE static int64_t rank_of(T element) {
-    if constexpr (std::is_integral_v<T>) {
-      return element;
-    } else {
-      constexpr int32_t infinity = 0x7f800000;
-      const auto bits = std::bit_cast<int32_t>(convert<float>(element));
-      const int32_t magnitude = bits & INT32_MAX;
-      return magnitude > infinity ? INT32_MAX : bits < 0 ? -magnitude : magnitude;
-    }
+    return b.rank > a.rank || (b.rank == a.rank && b.index < a.index) ? b : a;
   }
 };
 
