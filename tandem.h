@@ -3,6 +3,7 @@
 // The whole public API.
 
 #include <tandem/autograd/elementwise.h>
+#include <tandem/autograd/gradcheck.h>
 #include <tandem/autograd/image_ops.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>

@@ -67,6 +67,23 @@ Tensor argmax(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = f
 
 Tensor cat(const std::vector<Tensor>& parts, int64_t dim = 0);
 
+/// Joins tensors of one shape along a new dimension.
+Tensor stack(const std::vector<Tensor>& parts, int64_t dim = 0);
+
+// These give views of `x`.
+
+/// Pieces of `size` along `dim`, of which the last may be smaller.
+std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t dim = 0);
+std::vector<Tensor> split(const Tensor& x, const Shape& sizes, int64_t dim = 0);
+
+/// So that `split(x, {4})` means a list of one size.
+inline std::vector<Tensor> split(const Tensor& x, std::initializer_list<int64_t> sizes, int64_t dim = 0) {
+  return split(x, Shape(sizes), dim);
+}
+
+/// `x.select(dim, i)` for every i.
+std::vector<Tensor> unbind(const Tensor& x, int64_t dim = 0);
+
 /// As in PyTorch: vectors, matrices, or batches of matrices whose leading dimensions broadcast.
 Tensor matmul(const Tensor& a, const Tensor& b);
 

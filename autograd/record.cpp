@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/autograd/internal/node.h>
@@ -26,6 +27,15 @@ Tensor sum_to(const Tensor& gradient, const Shape& shape) {
   return (dims.empty() ? gradient : sum(gradient, dims)).reshape(shape);
 }
 
+bool box_fits(const Shape& start, const Shape& box, const Shape& whole) {
+  if (start.size() != whole.size() || box.size() != whole.size()) return false;
+
+  for (size_t dim = 0; dim < whole.size(); ++dim) {
+    if (start[dim] < 0 || start[dim] > whole[dim] - box[dim]) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 namespace autograd {
@@ -40,6 +50,22 @@ const Tensor& Saved::operator*() const {
                               "as by an optimizer step between forward and backward"));
   }
   return tensor_;
+}
+
+const Tensor& Backward::grad() const {
+  if (node_.output_count() > 1) {
+    fail("the backward of ", node_.name(), " asks for grad(), but the op has ", node_.output_count(),
+         " outputs; name one, as in grad(0)");
+  }
+  return node_.gradient(0);
+}
+
+const Tensor& Backward::grad(int output) const {
+  return node_.gradient(output);
+}
+
+bool Backward::has_grad(int output) const {
+  return node_.has_gradient(output);
 }
 
 bool Backward::wants(int input) const {
@@ -59,7 +85,21 @@ void Backward::give(int input, const Tensor& gradient) {
          ", which is ", vertex->shape());
   }
   const Tensor summed = has_shape ? gradient : sum_to(gradient.to(DType::float32), vertex->shape());
-  vertex->receive(summed.to(dtype).to(device));
+  vertex->receive(vertex->converted(summed));
+}
+
+void Backward::give_region(int input, const Shape& start, const Tensor& gradient) {
+  Vertex* vertex = node_.input(input);
+  if (!vertex) return;
+
+  if (!box_fits(start, gradient.shape(), vertex->shape())) {
+    fail("the backward of ", node_.name(), " gave a region ", gradient.shape(), " at ", start, " for input ",
+         input, ", which is ", vertex->shape());
+  }
+
+  Region box = {gradient.shape(), contiguous_strides(vertex->shape())};
+  box.offset = std::inner_product(start.begin(), start.end(), box.strides.begin(), int64_t{0});
+  vertex->receive(box, vertex->converted(gradient));
 }
 
 Tensor Backward::buffer(int input) {
@@ -93,6 +133,20 @@ Tensor detail::attach(const char* name, const Tensor& result, std::span<const Op
   Tensor tracked = result.detach();
   if (is_floating(result.dtype())) add_node(name, tracked, inputs, std::move(backward));
   return tracked;
+}
+
+void detail::attach(const char* name, std::span<Tensor> results, std::span<const Operand> inputs,
+                    std::unique_ptr<BackwardFunction> backward) {
+  const auto first = std::ranges::find_if(results, &Tensor::defined);
+  if (first == results.end()) return;
+
+  const Tensor handle = first->detach();
+  Node& op = add_node(name, handle, inputs, std::move(backward));
+
+  for (Tensor& result : results) {
+    if (result.defined()) result = result.detach();
+    op.add_output(handle, result);
+  }
 }
 
 }  // namespace tandem

@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <new>
 #include <span>
+#include <type_traits>
 #include <utility>
 
 #include <tandem/core/no_grad.h>
@@ -37,11 +38,16 @@ class Saved {
   uint64_t version_ = 0;
 };
 
-/// An op's view of the backward pass. Inputs go by their position in the list given to `record`.
+/// An op's view of the backward pass. Inputs and outputs go by their position in the lists given to `record`.
 class Backward {
  public:
   /// The gradient of the op's result.
-  const Tensor& grad() const { return grad_; }
+  const Tensor& grad() const;
+
+  /// The gradient of one of several results. For one that did not lead to the loss, it is zeros made on
+  /// demand.
+  const Tensor& grad(int output) const;
+  bool has_grad(int output) const;
 
   bool wants(int input) const;
 
@@ -49,16 +55,19 @@ class Backward {
   /// broadcasts to, and is then summed.
   void give(int input, const Tensor& gradient);
 
+  /// Adds `gradient` to the box of the input's gradient that has its shape and begins at the index `start`.
+  /// However many boxes an input gets, the rest of its gradient is written once.
+  void give_region(int input, const Shape& start, const Tensor& gradient);
+
   /// Unwritten memory for an input's gradient, to fill and then `give`. For a parameter it is where the
   /// gradient is kept, which saves a copy.
   Tensor buffer(int input);
 
  private:
   friend class detail::Node;
-  Backward(detail::Node& node, const Tensor& grad) : node_(node), grad_(grad) {}
+  explicit Backward(detail::Node& node) : node_(node) {}
 
   detail::Node& node_;
-  const Tensor& grad_;
 };
 
 /// A leaf's gradient if it is row-sparse, and otherwise nothing.
@@ -92,6 +101,11 @@ class BackwardClosure final : public BackwardFunction {
 bool must_record(std::span<const Operand> inputs);
 Tensor attach(const char* name, const Tensor& result, std::span<const Operand> inputs,
               std::unique_ptr<BackwardFunction> backward);
+void attach(const char* name, std::span<Tensor> results, std::span<const Operand> inputs,
+            std::unique_ptr<BackwardFunction> backward);
+
+template <class List>
+concept TensorList = std::is_constructible_v<std::span<Tensor>, List&>;
 
 }  // namespace tandem::detail
 
@@ -110,6 +124,22 @@ Tensor record(const char* name, Tensor result, std::span<const Operand> inputs, 
 template <class Function>
 Tensor record(const char* name, Tensor result, std::initializer_list<Operand> inputs, Function backward) {
   return record(name, std::move(result), std::span(inputs.begin(), inputs.size()), std::move(backward));
+}
+
+/// The same for several results, in a std::array or a std::vector. `backward` runs once, when all their
+/// gradients are complete. Results that are not floating, or are undefined, stay out of the graph.
+template <detail::TensorList Results, class Function>
+Results record(const char* name, Results results, std::span<const Operand> inputs, Function backward) {
+  if (!detail::must_record(inputs)) return results;
+
+  detail::attach(name, results, inputs,
+                 std::make_unique<detail::BackwardClosure<Function>>(std::move(backward)));
+  return results;
+}
+
+template <detail::TensorList Results, class Function>
+Results record(const char* name, Results results, std::initializer_list<Operand> inputs, Function backward) {
+  return record(name, std::move(results), std::span(inputs.begin(), inputs.size()), std::move(backward));
 }
 
 }  // namespace tandem::autograd

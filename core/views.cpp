@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
 
@@ -19,6 +18,38 @@ bool is_row_major(const Shape& shape, const Shape& strides) {
   return true;
 }
 
+/// Regions count elements in row-major order, which a reshape keeps.
+Region reshaped(Region source, const Shape&) {
+  return source;
+}
+
+Region permuted(Region source, const Shape& dims) {
+  Region result = source;
+  for (size_t i = 0; i < dims.size(); ++i) {
+    result.shape[i] = source.shape[dims[i]];
+    result.strides[i] = source.strides[dims[i]];
+  }
+  return result;
+}
+
+Region sliced(Region source, const Shape& bounds) {
+  const int64_t dim = bounds[0], start = bounds[1], stop = bounds[2], step = bounds[3];
+
+  source.offset += start * source.strides[dim];
+  source.shape[dim] = stop == start ? 0 : (stop - start - 1) / step + 1;
+  if (source.shape[dim] > 1) source.strides[dim] *= step;
+  return source;
+}
+
+Region selected(Region source, const Shape& position) {
+  const int64_t dim = position[0], index = position[1];
+
+  source.offset += index * source.strides[dim];
+  source.shape.erase(source.shape.begin() + dim);
+  source.strides.erase(source.strides.begin() + dim);
+  return source;
+}
+
 Tensor undo_reshape(const Tensor& grad, const Shape& source_shape, const Shape&) {
   return grad.reshape(source_shape);
 }
@@ -30,16 +61,18 @@ Tensor undo_permute(const Tensor& grad, const Shape&, const Shape& dims) {
   return grad.permute(inverse);
 }
 
-Tensor undo_slice(const Tensor& grad, const Shape& source_shape, const Shape& bounds) {
-  Tensor whole = zeros(source_shape, grad.options());
-  whole.slice(bounds[0], bounds[1], bounds[2], bounds[3]).copy_(grad);
-  return whole;
+Tensor view_of(const Tensor& source, Rearrangement step) {
+  auto [shape, strides, offset] = step.locate({source.shape(), source.strides()}, step.arguments);
+
+  Tensor view = strided_view(source, std::move(shape), std::move(strides), offset);
+  if (is_tracked(source)) source.impl().grad_slot->follow(source, view, std::move(step));
+  return view;
 }
 
 /// A view with the elements in the same order.
 Tensor regrouped(const char* name, const Tensor& source, Shape shape, Shape strides) {
   Tensor view = strided_view(source, std::move(shape), std::move(strides));
-  if (is_tracked(source)) source.impl().grad_slot->follow(source, view, {name, undo_reshape});
+  if (is_tracked(source)) source.impl().grad_slot->follow(source, view, {name, reshaped, undo_reshape});
   return view;
 }
 
@@ -91,19 +124,15 @@ Tensor Tensor::permute(const Shape& dims) const {
   if (std::ssize(dims) != dim())
     fail("permute: ", dims, " is not an order of the dimensions of tensor ", shape());
 
-  Shape order, sizes, steps;
+  Shape order;
+  order.reserve(dims.size());
+
   for (const int64_t given : dims) {
     const int64_t source_dim = checked_dim("permute", given, dim(), shape());
     if (std::count(order.begin(), order.end(), source_dim)) fail("permute: ", dims, " repeats a dimension");
-
     order.push_back(source_dim);
-    sizes.push_back(shape()[source_dim]);
-    steps.push_back(strides()[source_dim]);
   }
-
-  Tensor view = strided_view(*this, std::move(sizes), std::move(steps));
-  if (is_tracked(*this)) impl().grad_slot->follow(*this, view, {"permute", undo_permute, order});
-  return view;
+  return view_of(*this, {"permute", permuted, undo_permute, std::move(order)});
 }
 
 Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
@@ -124,16 +153,7 @@ Tensor Tensor::slice(int64_t dim, int64_t start, int64_t stop, int64_t step) con
   const int64_t length = shape()[dim];
   start = std::clamp<int64_t>(start < 0 ? start + length : start, 0, length);
   stop = std::clamp<int64_t>(stop < 0 ? stop + length : stop, start, length);
-
-  Shape sizes = shape();
-  Shape steps = strides();
-  sizes[dim] = stop == start ? 0 : (stop - start - 1) / step + 1;
-  if (sizes[dim] > 1) steps[dim] *= step;
-
-  Tensor view = strided_view(*this, std::move(sizes), std::move(steps), start * strides()[dim]);
-  if (is_tracked(*this))
-    impl().grad_slot->follow(*this, view, {"slice", undo_slice, {dim, start, stop, step}});
-  return view;
+  return view_of(*this, {.name = "slice", .locate = sliced, .arguments = {dim, start, stop, step}});
 }
 
 Tensor Tensor::select(int64_t dim, int64_t index) const {
@@ -143,9 +163,8 @@ Tensor Tensor::select(int64_t dim, int64_t index) const {
   if (index < -length || index >= length) {
     fail("select: index ", index, " is out of range for dimension ", dim, " of tensor ", shape());
   }
-
-  const int64_t start = index < 0 ? index + length : index;
-  return slice(dim, start, start + 1).squeeze(dim);
+  return view_of(
+      *this, {.name = "select", .locate = selected, .arguments = {dim, index < 0 ? index + length : index}});
 }
 
 Tensor Tensor::expand(const Shape& target) const {

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include <tandem/autograd/internal/compute.h>
+#include <tandem/autograd/internal/gradient_sum.h>
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
@@ -57,6 +58,19 @@ void Leaf::receive(const RowSparse& gradient) {
     rows_ = gradient;
   }
   ++gradients_received_;
+}
+
+void Leaf::receive(const Region& region, const Tensor& values) {
+  if (dense_.defined() && shares_storage(values, dense_)) return receive(region, values.clone());
+
+  if (has_dense_) {
+    const Tensor part = region.of(dense_);
+    compute_into(part, MapOp::add, part, values);
+    ++gradients_received_;
+  } else {
+    densify(buffer(), region, values);
+    receive(dense_);
+  }
 }
 
 Tensor Leaf::buffer() {

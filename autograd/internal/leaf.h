@@ -22,6 +22,7 @@ class Leaf final : public Vertex {
 
   void receive(const Tensor& gradient) override;
   void receive(const RowSparse& gradient) override;
+  void receive(const Region& region, const Tensor& values) override;
   Tensor buffer() override;
 
   bool has_gradient() const { return has_dense_ || rows_.defined(); }

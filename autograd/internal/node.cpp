@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 
 #include <tandem/autograd/internal/compute.h>
@@ -30,6 +31,17 @@ void destroy_iteratively(Node* node) {
   doomed = nullptr;
 }
 
+/// For a step of one input that saves no tensor.
+template <class Function>
+Node& add_reusable_node(const char* name, const Tensor& result, const Tensor& input, Function backward) {
+  const Operand inputs[] = {input};
+
+  Node& node =
+      add_node(name, result, inputs, std::make_unique<BackwardClosure<Function>>(std::move(backward)));
+  node.is_reusable = true;
+  return node;
+}
+
 }  // namespace
 
 Node::Node(const char* name, const Tensor& result, Inputs inputs, std::unique_ptr<BackwardFunction> function)
@@ -43,20 +55,26 @@ Tensor Node::grad() const {
   fail("grad: tensor ", shape_, " is the result of ", name_, ", and only leaves keep a gradient");
 }
 
+void Node::zero_grad() {
+  sum_.clear();
+  for (Output& output : outputs_)
+    output.grad = output.zeros = {};
+}
+
 void Node::receive(const Tensor& gradient) {
   receive_masked(gradient);
   needs_mask_ = true;
-}
-
-// A gradient may be shared with other nodes, so the sum is never in place.
-void Node::receive_masked(const Tensor& gradient) {
-  grad_ = grad_.defined() ? compute("backward", MapOp::add, grad_, gradient) : gradient;
 }
 
 void Node::receive(const RowSparse& gradient) {
   const Tensor table = buffer();
   densify(table, gradient);
   receive(table);
+}
+
+void Node::receive(const Region& region, const Tensor& values) {
+  sum_.add(shape_, region, values);
+  needs_mask_ = true;
 }
 
 Tensor Node::buffer() {
@@ -70,16 +88,74 @@ Vertex* Node::input(int index) const {
   return inputs_[index].get();
 }
 
+bool Node::has_gradient(int output) const {
+  if (output < 0 || output >= output_count()) {
+    fail("the backward of ", name_, " names output ", output, ", but the op recorded ", output_count());
+  }
+  return outputs_.empty() || outputs_[output].grad.defined();
+}
+
+const Tensor& Node::gradient(int output) {
+  if (has_gradient(output)) return outputs_.empty() ? sum_.whole(shape_) : outputs_[output].grad;
+
+  Output& unused = outputs_[output];
+  if (!is_floating(unused.options.dtype)) {
+    fail("the backward of ", name_, " asks for the gradient of output ", output,
+         ", which is not a floating tensor");
+  }
+  if (!unused.zeros.defined()) unused.zeros = zeros(unused.shape, unused.options);
+  return unused.zeros;
+}
+
 void Node::run() {
-  if (const Tensor gradient = std::exchange(grad_, {}); gradient.defined()) {
-    autograd::Backward pass(*this, gradient);
+  const auto has_grad = [](const Output& output) { return output.grad.defined(); };
+
+  if (!sum_.is_empty() || std::ranges::any_of(outputs_, has_grad)) {
+    autograd::Backward pass(*this);
     try {
       (*function_)(pass);
     } catch (const ChangedInPlace& error) {
       fail("the backward of ", name_, ": ", error.what());
     }
+    zero_grad();
   }
   if (!is_reusable) function_ = nullptr;
+}
+
+void Node::add_output(const Tensor& handle, const Tensor& result) {
+  const size_t output = outputs_.size();
+  outputs_.push_back(result.defined() ? Output{result.shape(), result.options()}
+                                      : Output{{}, {DType::boolean}});
+  if (!is_floating(outputs_.back().options.dtype)) return;
+
+  add_reusable_node(name_, result, handle,
+                    [this, output](autograd::Backward& pass) { outputs_[output].grad = pass.grad(); });
+}
+
+/// A view's backward, if it can do without a gradient of the source's size.
+bool Node::pass_on_region(const Rearrangement& step) {
+  Vertex& source = *inputs_[0];
+  const std::optional<Region>& region = sum_.region();
+  const bool takes_all = step.undo != nullptr;
+
+  // An op that gets nothing else needs a whole gradient anyway, and gets it laid out as for any other view.
+  if (takes_all && !(region && gains_from_regions(source))) return false;
+
+  const Region place = step.locate(Region::whole(source.shape()), step.arguments);
+
+  if (const std::optional<Region> part = region ? place.part(*region) : std::nullopt) {
+    source.receive(*part, source.converted(sum_.values_in_region()));
+    return true;
+  }
+  if (!takes_all) source.receive(place, source.converted(gradient(0)));
+  return !takes_all;
+}
+
+bool Node::gains_from_regions(const Vertex& vertex) {
+  if (vertex.is_leaf() || vertex.waiting_for > 1) return true;
+
+  const auto& node = static_cast<const Node&>(vertex);
+  return node.is_view_ || !node.sum_.is_empty();
 }
 
 Node* as_rectified(Vertex* vertex) {
@@ -118,15 +194,15 @@ Vertex* vertex_of(const Tensor& tensor) {
 
 void Vertex::follow(const Tensor& owner, const Tensor& result, Rearrangement rearrangement) {
   const char* name = rearrangement.name;
+  const bool is_view = rearrangement.locate != nullptr;
 
   auto backward = [step = std::move(rearrangement)](autograd::Backward& pass) {
-    const Shape& source_shape = Node::of(pass).input(0)->shape();
-    pass.give(0, step.undo ? step.undo(pass.grad(), source_shape, step.arguments) : pass.grad());
-  };
+    Node& node = Node::of(pass);
+    if (node.is_view_ && node.pass_on_region(step)) return;
 
-  const Operand inputs[] = {owner};
-  auto function = std::make_unique<BackwardClosure<decltype(backward)>>(std::move(backward));
-  add_node(name, result, inputs, std::move(function)).is_reusable = true;
+    pass.give(0, step.undo ? step.undo(pass.grad(), node.input(0)->shape(), step.arguments) : pass.grad());
+  };
+  add_reusable_node(name, result, owner, std::move(backward)).is_view_ = is_view;
 }
 
 }  // namespace tandem::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tandem/autograd/internal/gradient_sum.h>
 #include <tandem/autograd/internal/vertex.h>
 #include <tandem/autograd/record.h>
 
@@ -12,6 +13,9 @@ class ChangedInPlace : public Error {
 };
 
 /// An op in the graph, and the place where the gradient of its result adds up.
+///
+/// An op with several results has a node for each of them too. Those only add up their result's gradient, and
+/// leave it with the op's node, which is their one input and so runs after them.
 class Node final : public Vertex {
  public:
   using Inputs = PooledVector<std::shared_ptr<Vertex>>;  ///< Null where no gradient is wanted.
@@ -23,15 +27,24 @@ class Node final : public Vertex {
 
   bool is_leaf() const override { return false; }
   Tensor grad() const override;
-  void zero_grad() override { grad_ = {}; }
+  void zero_grad() override;
 
   void receive(const Tensor& gradient) override;
   void receive(const RowSparse& gradient) override;
+  void receive(const Region& region, const Tensor& values) override;
   Tensor buffer() override;
 
   const char* name() const { return name_; }
   const Inputs& inputs() const { return inputs_; }
   Vertex* input(int index) const;
+
+  /// For the backward function. The gradient of a result that got none is zeros.
+  const Tensor& gradient(int output);
+  bool has_gradient(int output) const;
+  int output_count() const { return outputs_.empty() ? 1 : std::ssize(outputs_); }
+
+  /// Makes this op, which `handle` comes from, the origin of its next `result`.
+  void add_output(const Tensor& handle, const Tensor& result);
 
   /// Later ops have higher numbers, so descending order is a valid order for backward.
   uint64_t sequence() const { return sequence_; }
@@ -47,15 +60,29 @@ class Node final : public Vertex {
   // the way. Masking is linear and harmless to repeat, so this node masks only if some part came without.
 
   bool is_rectified = false;
-  void receive_masked(const Tensor& gradient);
+  void receive_masked(const Tensor& gradient) { sum_.add(gradient); }
   bool needs_mask() const { return needs_mask_; }
 
  private:
+  friend class Vertex;
+
+  struct Output {
+    Shape shape;
+    TensorOptions options;
+    Tensor grad = {};
+    Tensor zeros = {};
+  };
+
+  bool pass_on_region(const Rearrangement& step);
+  static bool gains_from_regions(const Vertex& vertex);
+
   const char* name_;
   uint64_t sequence_;
   Inputs inputs_;
   std::unique_ptr<BackwardFunction> function_;
-  Tensor grad_;
+  PooledVector<Output> outputs_;  ///< Empty for an op with one result.
+  GradientSum sum_;
+  bool is_view_ = false;
   bool needs_mask_ = false;
 };
 

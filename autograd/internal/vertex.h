@@ -17,6 +17,12 @@ class Vertex : public GradSlot {
   virtual void receive(const Tensor& gradient) = 0;
   virtual void receive(const RowSparse& gradient) = 0;
 
+  /// Adds a gradient that is zero outside `region`. Only the first one costs a pass over the whole.
+  virtual void receive(const Region& region, const Tensor& values) = 0;
+
+  /// `gradient`, with this vertex's dtype and on its device.
+  Tensor converted(const Tensor& gradient) const { return gradient.to(options_.dtype).to(options_.device); }
+
   /// Unwritten memory for the next gradient that it will receive.
   virtual Tensor buffer() = 0;
 

@@ -2,15 +2,22 @@
 
 #include <memory>
 
+#include <tandem/core/internal/region.h>
 #include <tandem/core/tensor.h>
 
 namespace tandem::detail {
 
 /// A view or a copy, with what its backward needs. Autograd itself sums over broadcast dimensions and
-/// restores the dtype and the device, so `undo` is null for ops that change nothing else.
+/// restores the dtype and the device, so both functions are null for ops that change nothing else.
 struct Rearrangement {
   const char* name;
+
+  /// For a view that repeats no element: the ones that it takes from `source`.
+  Region (*locate)(Region source, const Shape& arguments) = nullptr;
+
+  /// For a view of all the elements: the source's gradient.
   Tensor (*undo)(const Tensor& grad, const Shape& source_shape, const Shape& arguments) = nullptr;
+
   Shape arguments = {};
 };
 

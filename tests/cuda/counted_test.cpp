@@ -198,4 +198,24 @@ TEST_CASE("the autoencoder's captured step is one graph launch of at most 8 kern
   }
 }
 
+TEST_CASE("backward through every x[t] moves bytes in proportion to the length") {
+  const auto bytes_for = [](int64_t length, bool is_leaf) {
+    const Tensor leaf = ones({8, length, 32}, here()).requires_grad_();
+
+    return count([&] {
+             const Tensor x = is_leaf ? leaf : leaf * 2;
+             Tensor state = zeros({8, 32}, here());
+             for (int64_t t = 0; t < length; ++t)
+               state = state + x.select(1, t) + x.transpose(0, 1)[t];
+
+             leaf.zero_grad();
+             sum(state).backward();
+           })
+        .total("/global_bytes");
+  };
+
+  for (const bool is_leaf : {true, false})
+    CHECK(bytes_for(40, is_leaf) <= 4.2 * bytes_for(10, is_leaf));
+}
+
 TEST_SUITE_END();

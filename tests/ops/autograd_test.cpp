@@ -1,14 +1,11 @@
-#include "support/testing.h"
+#include "leaf.h"
 
 using namespace tandem;
 using test::device;
 using test::here;
+using test::leaf;
 
 namespace {
-
-Tensor leaf(std::initializer_list<float> values) {
-  return tensor(values, device()).requires_grad_();
-}
 
 Tensor cube(const Tensor& x) {
   return autograd::record(

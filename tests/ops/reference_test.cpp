@@ -151,31 +151,6 @@ std::vector<Tensor> inputs(const Case& of) {
   return leaves;
 }
 
-/// The slope of sum(op * seed) along each element of `input`, by central differences.
-Tensor measured_slopes(const Case& of, In leaves, const Tensor& input) {
-  constexpr double step = 1.0 / 128;
-  const NoGrad no_grad;
-  const std::vector<float> seed = answer(of, "seed").to_vector();
-  const std::vector<float> values = input.to_vector();
-
-  const auto objective_at = [&](size_t element, double value) {
-    input.reshape({-1})[element].fill_(value);
-    const std::vector<float> output = of.op(leaves).to_vector();
-
-    double total = 0;
-    for (size_t i = 0; i < output.size(); ++i)
-      total += double{output[i]} * seed[i];
-    return total;
-  };
-
-  std::vector<float> slopes;
-  for (size_t i = 0; i < values.size(); ++i) {
-    slopes.push_back((objective_at(i, values[i] + step) - objective_at(i, values[i] - step)) / (2 * step));
-    input.reshape({-1})[i].fill_(values[i]);
-  }
-  return tensor(slopes).reshape(input.shape());
-}
-
 }  // namespace
 
 TEST_CASE("every op gives PyTorch's values and gradients") {
@@ -199,12 +174,9 @@ TEST_CASE("every op's gradient agrees with finite differences") {
   for (const Case& op : cases) {
     INFO(op.name);
     const std::vector<Tensor> leaves = inputs(op);
-    const Tensor output = op.op(leaves);
-    if (!is_floating(output.dtype())) continue;
+    if (!is_floating(op.op(leaves).dtype())) continue;
 
-    output.backward(answer(op, "seed"));
-    for (const Tensor& leaf : leaves)
-      CHECK_CLOSE(leaf.grad(), measured_slopes(op, leaves, leaf), 1e-3);
+    CHECK_NOTHROW(autograd::gradcheck(op.op, leaves, {.eps = 1.0 / 128, .atol = 1e-3, .rtol = 1e-3}));
   }
 }
 

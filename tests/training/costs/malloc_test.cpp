@@ -1,5 +1,6 @@
 // Stands in front of glibc's allocator, to count the calls from all threads.
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 
@@ -102,6 +103,17 @@ TEST_CASE("allocations are counted") {
 TEST_CASE("a steady step in one process never calls malloc") {
   check_autoencoder(dist::Group());
   check_teams(dist::Group());
+}
+
+TEST_CASE("regions and ops with several outputs never call malloc") {
+  const Tensor weight = ones({4, 3}).requires_grad_();
+  const auto backward = [](autograd::Backward& pass) { pass.give(0, pass.grad(0) + pass.grad(1)); };
+
+  CHECK(steady_allocations([&] {
+          const Tensor x = weight * 2;
+          const auto [a, b] = autograd::record("fork", std::array{x, x}, {x}, backward);
+          sum(a[0] + a[1] + b.transpose().select(1, 2) + weight[3]).backward();
+        }) == 0);
 }
 
 TEST_CASE("a steady step on several ranks never calls malloc") {
