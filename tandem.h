@@ -7,6 +7,7 @@
 #include <tandem/autograd/image_ops.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>
+#include <tandem/core/external.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/memory.h>
 #include <tandem/core/no_grad.h>

@@ -1,8 +1,11 @@
 find_package(nlohmann_json REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 tandem_module(core SOURCES
+  blob.cpp
   copies.cpp
   device.cpp
+  dlpack.cpp
   factories.cpp
   kernel_arguments.cpp
   no_grad.cpp
@@ -26,3 +29,4 @@ tandem_module(core SOURCES
   internal/wait_meter.cpp)
 
 target_link_libraries(tandem_core PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(tandem_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})

@@ -1,6 +1,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/elementwise.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem {
@@ -142,7 +143,8 @@ void check_number_fits(const char* op, double number, DType dtype) {
 Tensor safe_to_read(const Tensor& source, const Tensor& destination) {
   const TensorImpl& from = source.impl();
   const TensorImpl& to = destination.impl();
-  if (from.storage != to.storage || from.numel == 0 || to.numel == 0) return source;
+  const bool may_alias = from.storage == to.storage || from.storage->is_foreign() || to.storage->is_foreign();
+  if (!may_alias || from.numel == 0 || to.numel == 0) return source;
 
   const bool are_apart = end_of(from) <= to.data || end_of(to) <= from.data;
   const bool coincide = from.data == to.data && from.shape == to.shape && from.strides == to.strides;

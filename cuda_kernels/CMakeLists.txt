@@ -5,7 +5,7 @@ if(NOT TANDEM_WITH_CUDA)
 endif()
 
 tandem_module(cuda_kernels USES core SOURCES
-  backend.cpp capture.cpp copy_stream.cpp memory.cpp nvml.cpp profiler.cpp runtime.cpp uploader.cpp)
+  backend.cpp capture.cpp copy_stream.cpp loans.cpp memory.cpp nvml.cpp profiler.cpp runtime.cpp uploader.cpp)
 
 # The kernels of a folder are compiled together. CMake's own unity builds learnt CUDA only in 3.31.
 foreach(folder . attention conv elementwise embedding gemm loss norm random)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/gpus.h>
 
 #include "conv/conv.h"
 #include "copy_stream.h"
@@ -36,6 +37,8 @@ struct Gpu {
                   norm,    attention,   conv,   embedding, loss,  optimizer};
 };
 
+std::atomic<bool> has_gpu_in_use = false;
+
 class Machine {
  public:
   Machine() {
@@ -61,6 +64,7 @@ class Machine {
 
     const std::lock_guard lock(mutex_);
     if (!slot) slot = new Gpu(index);
+    has_gpu_in_use = true;
     return *slot;
   }
 
@@ -106,6 +110,17 @@ detail::Backend& detail::cuda_backend(int index) {
 
 std::unique_ptr<detail::CopyStream> detail::make_copy_stream(Device gpu, int slots) {
   return std::make_unique<cuda::CudaCopyStream>(cuda::machine().gpu(gpu.index()).context, slots);
+}
+
+Device detail::device_of_memory(const void* data, Device claimed) {
+  if (!cuda::has_gpu_in_use) return claimed;
+  cuda::machine().select_gpu_in_use();
+
+  cudaPointerAttributes memory;
+  cuda::check(cudaPointerGetAttributes(&memory, data), "asking where memory lies");
+
+  if (memory.type == cudaMemoryTypeManaged) return claimed;
+  return memory.type == cudaMemoryTypeDevice ? Device::cuda(memory.device) : Device::cpu();
 }
 
 detail::CachingAllocator& detail::pinned_allocator() {

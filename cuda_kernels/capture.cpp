@@ -9,7 +9,8 @@ using Recording = Owned<cudaGraph_t, cudaGraphDestroy>;
 
 class CudaGraph final : public Graph {
  public:
-  CudaGraph(const Context& context, CachingAllocator& allocator) : context_(context), allocator_(allocator) {}
+  CudaGraph(const Context& context, CachingAllocator& allocator, std::shared_ptr<void> borrowed)
+      : context_(context), allocator_(allocator), borrowed_(std::move(borrowed)) {}
 
   /// Replays that are still queued come before any later use of the blocks, since there is one stream.
   ~CudaGraph() override {
@@ -57,6 +58,7 @@ class CudaGraph final : public Graph {
 
   const Context& context_;
   CachingAllocator& allocator_;
+  std::shared_ptr<void> borrowed_;
   std::shared_ptr<CachingAllocator::Cache> cache_;
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
 };
@@ -64,8 +66,8 @@ class CudaGraph final : public Graph {
 }  // namespace
 
 std::unique_ptr<Graph> capture_graph(const Context& context, CachingAllocator& allocator,
-                                     const std::function<void()>& work) {
-  auto graph = std::make_unique<CudaGraph>(context, allocator);
+                                     std::shared_ptr<void> borrowed, const std::function<void()>& work) {
+  auto graph = std::make_unique<CudaGraph>(context, allocator, std::move(borrowed));
   graph->capture(work);
   return graph;
 }

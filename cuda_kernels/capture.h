@@ -7,8 +7,9 @@
 
 namespace tandem::detail::cuda {
 
-/// Records what `work` queues on the context's stream, and on the streams that it forks from there.
+/// Records what `work` queues on the context's stream, and on the streams that it forks from there. The graph
+/// keeps `borrowed`.
 std::unique_ptr<Graph> capture_graph(const Context& context, CachingAllocator& allocator,
-                                     const std::function<void()>& work);
+                                     std::shared_ptr<void> borrowed, const std::function<void()>& work);
 
 }  // namespace tandem::detail::cuda

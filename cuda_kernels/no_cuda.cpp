@@ -31,6 +31,10 @@ detail::CudaVersions detail::cuda_versions() {
   return {};
 }
 
+Device detail::device_of_memory(const void*, Device claimed) {
+  return claimed;
+}
+
 void* detail::open_gpu_library(const std::string&) {
   return nullptr;
 }

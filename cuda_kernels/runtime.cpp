@@ -4,6 +4,7 @@
 
 #include <tandem/core/internal/backend.h>
 
+#include "allowed_in_capture.h"
 #include "capture.h"
 
 namespace tandem::detail::cuda {
@@ -78,6 +79,25 @@ double CudaRuntime::time(const std::function<void()>& work) {
   return stop.seconds_since(start);
 }
 
+void CudaRuntime::order_streams(void* earlier, void* later) {
+  if (earlier == later) return;
+  forbid_in_capture("share a tensor with another stream", "Share it before or after the step");
+
+  Event queued(context_);
+  queued.record(static_cast<cudaStream_t>(earlier));
+  queued.hold_back(static_cast<cudaStream_t>(later));
+}
+
+void CudaRuntime::finish_stream(void* stream) noexcept {
+  try {
+    if (stream == context_.stream()) return;
+
+    const AllowedInCapture allowed;
+    ignore(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): CUDA has shut down, so nothing runs any more
+  }
+}
+
 void CudaRuntime::throw_if_failed() {
   const std::lock_guard lock(failure_mutex_);
   if (!failure_.empty()) throw Error(failure_);
@@ -110,13 +130,17 @@ std::unique_ptr<Graph> CudaRuntime::capture(const std::function<void()>& work) {
   forbid_in_capture("start another capture", "Capture only the outer step");
 
   struct Capturing {
-    std::atomic<bool>& flag;
-    ~Capturing() { flag = false; }
+    CudaRuntime& runtime;
+    ~Capturing() {
+      runtime.capturing_ = false;
+      runtime.loans_.end_capture();
+    }
   };
-  const Capturing capturing{capturing_};
+  const std::shared_ptr<void> borrowed = loans_.begin_capture();
+  const Capturing capturing{*this};
   capturing_ = true;
 
-  return capture_graph(context_, allocator_, work);
+  return capture_graph(context_, allocator_, borrowed, work);
 }
 
 void CudaRuntime::forbid_in_capture(const char* what, const char* advice) const {

@@ -5,6 +5,7 @@
 
 #include <tandem/core/internal/runtime.h>
 
+#include "loans.h"
 #include "memory.h"
 #include "uploader.h"
 
@@ -12,7 +13,8 @@ namespace tandem::detail::cuda {
 
 class CudaRuntime final : public Runtime {
  public:
-  explicit CudaRuntime(const Context& context) : context_(context), allocator_(context), uploader_(context) {}
+  explicit CudaRuntime(const Context& context)
+      : context_(context), allocator_(context), uploader_(context), loans_(context) {}
 
   std::string name() override { return context_.name(); }
   CachingAllocator& allocator() override { return allocator_; }
@@ -21,6 +23,12 @@ class CudaRuntime final : public Runtime {
   void transfer(const Tensor& destination, const Tensor& source) override;
   void synchronize() override;
   double time(const std::function<void()>& work) override;
+
+  void order_streams(void* earlier, void* later) override;
+  void finish_stream(void* stream) noexcept override;
+  std::shared_ptr<void> borrow(std::function<void()> give_back) override {
+    return loans_.add(std::move(give_back));
+  }
 
   void throw_if_failed() override;
   void mark_failed(const std::string& message) override;
@@ -37,6 +45,7 @@ class CudaRuntime final : public Runtime {
   const Context& context_;
   DeviceAllocator allocator_;
   Uploader uploader_;
+  Loans loans_;
   std::atomic<bool> capturing_ = false;
 
   std::mutex failure_mutex_;

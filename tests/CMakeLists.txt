@@ -2,6 +2,7 @@ find_package(doctest REQUIRED)
 
 add_library(test_support STATIC support/main.cpp support/process.cpp support/ranks.cpp support/testing.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(test_support SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(test_support
   PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_VOID_CAST_EXPRESSIONS
   PRIVATE TANDEM_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

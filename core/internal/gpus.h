@@ -29,6 +29,10 @@ struct CudaVersions {
 
 CudaVersions cuda_versions();
 
+/// Where `data` lies. It is `claimed` for managed memory, and while no GPU is in use: asking would start
+/// CUDA.
+Device device_of_memory(const void* data, Device claimed);
+
 /// `dlopen`, by the search paths of this library. Null if there is no such file.
 void* open_gpu_library(const std::string& file);
 

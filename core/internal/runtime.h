@@ -43,6 +43,18 @@ class Runtime {
   /// Selects this device for the calling thread, and returns its cudaStream_t. Null on the CPU.
   virtual void* native_stream() = 0;
 
+  /// Work that is queued on the stream `later` from now on comes after what `earlier` has so far.
+  virtual void order_streams(void* /*earlier*/, void* /*later*/) {}
+
+  /// Waits for another library's stream.
+  virtual void finish_stream(void* /*stream*/) noexcept {}
+
+  /// For memory that is not the allocator's. `give_back` is called once the result is dropped, and neither
+  /// queued work nor a graph can use the memory any more.
+  virtual std::shared_ptr<void> borrow(std::function<void()> give_back) {
+    return {this, [give_back = std::move(give_back)](void*) { give_back(); }};
+  }
+
   /// Records what `work` queues, and runs none of it. Meanwhile, synchronising or a transfer to or from the
   /// host throws. An exception from `work` passes through and leaves the device usable.
   virtual std::unique_ptr<Graph> capture(const std::function<void()>& work) = 0;

@@ -19,12 +19,17 @@ class Storage {
   std::byte* data() const { return static_cast<std::byte*>(block_.data); }
   bool is_pinned() const { return pinned_; }
 
+  /// A tensor over others' memory has no block. That memory goes back with the last owner of `loan`.
+  bool is_foreign() const { return block_.data == nullptr; }
+  void hold(std::shared_ptr<void> loan) { loan_ = std::move(loan); }
+
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void mark_changed() { version_.fetch_add(1, std::memory_order_relaxed); }
 
  private:
   CachingAllocator& allocator_;
   CachingAllocator::Block block_;
+  std::shared_ptr<void> loan_;
   bool pinned_;
   std::atomic<uint64_t> version_ = 0;  // threads may write separate views at once
 };

@@ -4,13 +4,14 @@ endif()
 
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
 tandem_test_program(cuda_tests ${sources})
 target_link_libraries(cuda_tests PRIVATE CUDA::cudart nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 tandem_cuda_test(cuda.runtime COMMAND cuda_tests --device=cuda --test-suite=runtime)
 tandem_cuda_test(cuda.watchdog COMMAND cuda_tests --device=cuda --test-suite=watchdog)
 tandem_cuda_test(cuda.edges COMMAND cuda_tests --device=cuda --test-suite=edges)
+tandem_cuda_test(cuda.user_kernels COMMAND cuda_tests --device=cuda --test-suite=user_kernels)
 tandem_cuda_test(cuda.two_gpus GPUS 2 COMMAND cuda_tests --device=cuda --test-suite=two_gpus)
 tandem_cuda_test(cuda.second_gpu_only GPUS 2 SIMULATED COMMAND cuda_tests --test-suite=second_gpu_only)
 tandem_cuda_test(cuda.counted SIMULATED COMMAND cuda_tests --device=cuda --test-suite=counted)
@@ -19,6 +20,7 @@ tandem_cuda_test(cuda.old_gpu SIMULATED COMMAND env GPUSIM_ARCH=70 $<TARGET_FILE
 
 # With few multiprocessors, small inputs already make threads loop.
 set_property(TEST cuda.edges APPEND PROPERTY ENVIRONMENT GPUSIM_SMS=1)
+set_property(TEST cuda.user_kernels APPEND PROPERTY ENVIRONMENT GPUSIM_ON_FAULT=error)
 set_property(TEST cuda.small_gpu APPEND PROPERTY ENVIRONMENT GPUSIM_MEMORY=67108864)
 
 # A build of nothing but PTX allocates no registers.
