@@ -55,7 +55,7 @@ struct Export {
   CUstream_st* stream;
   Shape shape = tensor.shape();
   Shape strides = tensor.strides();
-  DLManagedTensor managed = {};
+  DLManagedTensor managed = {};  // NOLINT(bugprone-invalid-enum-default-initialization): set at once
 };
 
 /// The allocator hands a block out again at once, so the receiver's kernels must be done with it.
