@@ -37,4 +37,5 @@
 #include <tandem/nn/module.h>
 #include <tandem/optim/algorithms.h>
 #include <tandem/optim/clip.h>
+#include <tandem/optim/custom.h>
 #include <tandem/optim/schedule.h>

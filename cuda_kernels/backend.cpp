@@ -92,6 +92,11 @@ Machine& machine() {
 }
 
 }  // namespace
+
+const Context& context_of(Device gpu) {
+  return machine().gpu(gpu.index()).context;
+}
+
 }  // namespace tandem::detail::cuda
 
 namespace tandem {

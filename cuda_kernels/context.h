@@ -73,6 +73,8 @@ class Context {
   FaultRecord faults_ = {};
 };
 
+const Context& context_of(Device gpu);
+
 using tandem::cuda::Scratch;
 
 }  // namespace tandem::detail::cuda

@@ -91,8 +91,7 @@ struct Losses final : Family<LossKernels> {
 struct Optimizers final : Family<OptimizerKernels> {
   using Family::Family;
 
-  void sgd(std::span<const ParameterUpdate> updates) override;
-  void adam(std::span<const ParameterUpdate> updates) override;
+  void assign(std::span<const ParameterUpdate> updates) override;
   void sum_of_squares(const Tensor& total, std::span<const Gradient> gradients) override;
   void scale(std::span<const Gradient> gradients, const Tensor& factor) override;
 };

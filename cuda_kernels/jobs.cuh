@@ -103,7 +103,7 @@ JobList<Job, capacity> list_jobs(std::span<const Item> items, int64_t wanted_blo
 template <class Job, class Item, class Run>
 void with_job_lists(std::span<const Item> items, int64_t wanted_blocks, Run run) {
   constexpr int few = 16;
-  constexpr int many = 376;
+  constexpr int many = std::min<int>(376, 31'900 / (sizeof(Job) + sizeof(unsigned)));
   static_assert(sizeof(JobList<Job, many>) < 32'000 && many <= Context::ticket_count);
 
   for (size_t done = 0; done < items.size(); done += many) {

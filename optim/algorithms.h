@@ -1,6 +1,28 @@
 #pragma once
 
+#include <span>
+
 #include <tandem/optim/optimizer.h>
+
+namespace tandem::detail {
+
+struct ParameterUpdate;
+
+/// An optimizer whose step is one kernel. Its rule is a file in optim/algorithms.
+template <class Options>
+class BuiltinOptimizer : public optim::Optimizer {
+ public:
+  explicit BuiltinOptimizer(const NamedTensors& parameters, const Options& options = {}) {
+    add_group(parameters, options);
+  }
+  void add_group(const NamedTensors& parameters, const Options& options);
+
+ private:
+  class Group;
+  static void update_on_gpu(std::span<const ParameterUpdate> updates);
+};
+
+}  // namespace tandem::detail
 
 // The arithmetic and the defaults are PyTorch's.
 //
@@ -18,10 +40,9 @@ struct SGDOptions {
   bool lazy = false;
 };
 
-class SGD : public Optimizer {
+class SGD : public detail::BuiltinOptimizer<SGDOptions> {
  public:
-  explicit SGD(const NamedTensors& parameters, const SGDOptions& options = {});
-  void add_group(const NamedTensors& parameters, const SGDOptions& options);
+  using BuiltinOptimizer::BuiltinOptimizer;
 };
 
 struct AdamOptions {
@@ -33,10 +54,9 @@ struct AdamOptions {
   bool lazy = false;
 };
 
-class Adam : public Optimizer {
+class Adam : public detail::BuiltinOptimizer<AdamOptions> {
  public:
-  explicit Adam(const NamedTensors& parameters, const AdamOptions& options = {});
-  void add_group(const NamedTensors& parameters, const AdamOptions& options);
+  using BuiltinOptimizer::BuiltinOptimizer;
 };
 
 struct AdamWOptions {
@@ -49,10 +69,9 @@ struct AdamWOptions {
 };
 
 /// Adam whose weight decay shrinks the parameter directly, and does not pass through the gradient.
-class AdamW : public Optimizer {
+class AdamW : public detail::BuiltinOptimizer<AdamWOptions> {
  public:
-  explicit AdamW(const NamedTensors& parameters, const AdamWOptions& options = {});
-  void add_group(const NamedTensors& parameters, const AdamWOptions& options);
+  using BuiltinOptimizer::BuiltinOptimizer;
 };
 
 }  // namespace tandem::optim

@@ -4,14 +4,13 @@
 
 namespace tandem::optim {
 
-Optimizer::Optimizer(detail::Algorithm algorithm)
-    : state_(std::make_unique<detail::OptimizerState>(algorithm)) {}
+Optimizer::Optimizer() : state_(std::make_unique<detail::OptimizerState>()) {}
 Optimizer::Optimizer(Optimizer&&) noexcept = default;
 Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
 Optimizer::~Optimizer() = default;
 
-void Optimizer::add(const NamedTensors& parameters, const detail::GroupSettings& settings) {
-  state_->add_group(parameters, settings);
+void Optimizer::add(const NamedTensors& parameters, const std::shared_ptr<detail::ParameterGroup>& group) {
+  state_->add_group(parameters, group);
 }
 
 void Optimizer::step() {
@@ -28,7 +27,7 @@ int Optimizer::num_groups() const {
 }
 
 double Optimizer::lr(int group) const {
-  return state_->settings(group).options.lr;
+  return state_->group(group).lr();
 }
 
 void Optimizer::set_lr(double lr) {
@@ -37,9 +36,7 @@ void Optimizer::set_lr(double lr) {
 }
 
 void Optimizer::set_lr(double lr, int group) {
-  detail::GroupSettings settings = state_->settings(group);
-  settings.options.lr = lr;
-  state_->change_settings(group, settings);
+  state_->group(group).set_lr(lr);
 }
 
 StateDict Optimizer::state_dict() const {

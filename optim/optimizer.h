@@ -6,14 +6,13 @@
 
 namespace tandem::detail {
 class OptimizerState;
-struct GroupSettings;
-enum class Algorithm;
+class ParameterGroup;
 }  // namespace tandem::detail
 
 namespace tandem::optim {
 
-/// What SGD, Adam and AdamW share. An optimizer holds groups of parameters, each with its own options, and
-/// takes dense and row-sparse gradients alike. Its state, options included, is saved by parameter name.
+/// What all optimizers share, built-in or Custom. One holds groups of parameters, each with its own options,
+/// and takes dense and row-sparse gradients alike. Its state, options included, is saved by parameter name.
 class Optimizer : public Stateful {
  public:
   Optimizer(Optimizer&&) noexcept;
@@ -36,8 +35,8 @@ class Optimizer : public Stateful {
   void load_state_dict(const StateDict& state) override;
 
  protected:
-  explicit Optimizer(detail::Algorithm algorithm);
-  void add(const NamedTensors& parameters, const detail::GroupSettings& settings);
+  Optimizer();
+  void add(const NamedTensors& parameters, const std::shared_ptr<detail::ParameterGroup>& group);
 
  private:
   std::unique_ptr<detail::OptimizerState> state_;

@@ -1,87 +1,64 @@
 #pragma once
 
+#include <utility>
+
 #include <tandem/core/internal/functors.h>
 
-// The optimizers' arithmetic, which is PyTorch's, for both back ends. A kernel builds a rule once per
-// parameter, with the number of the step being taken (from 1), and calls it on each element.
+// What the back ends' update loops know of an optimizer. The rules themselves are in optim/algorithms.
 namespace tandem::detail {
 
-/// A parameter group's options, as they lie in device memory.
-struct UpdateOptions {
-  double lr = 0;
-  double weight_decay = 0;
-
-  double momentum = 0;
-  double dampening = 0;
-
-  double beta1 = 0;
-  double beta2 = 0;
-  double eps = 0;
-
-  bool nesterov = false;
-  bool decoupled_decay = false;  ///< AdamW
+/// The step that a parameter is taking.
+struct Step {
+  int64_t number;  ///< From 1.
+  bool is_row_sparse;
 };
 
-struct SgdRule {
-  float lr, weight_decay, momentum, grad_share;
-  bool nesterov;
+/// An optimizer's arithmetic, for host and device. A loop makes `rule(options, step)` once for a parameter,
+/// and calls `rule(float& parameter, float grad, float& state...)` on each element. If the options decide how
+/// much state there is, the call has an overload for each count.
+template <class Options>
+struct UpdateRule;
 
-  SgdRule() = default;
+/// The rule behind OptimizerKernels::assign.
+struct Assign {};
 
-  TANDEM_HOST_DEVICE SgdRule(const UpdateOptions& options, int64_t step)
-      : lr(options.lr),
-        weight_decay(options.weight_decay),
-        momentum(options.momentum),
-        grad_share(step == 1 || options.momentum == 0 ? 1 : 1 - options.dampening),
-        nesterov(options.nesterov) {}
-
-  TANDEM_HOST_DEVICE void operator()(float& parameter, float grad) const {
-    parameter -= lr * (grad + weight_decay * parameter);
-  }
-
-  /// `buffer` starts at zero, so the first step sets it to the undampened gradient.
-  TANDEM_HOST_DEVICE void operator()(float& parameter, float grad, float& buffer) const {
-    grad += weight_decay * parameter;
-    buffer = momentum * buffer + grad_share * grad;
-    parameter -= lr * (nesterov ? grad + momentum * buffer : buffer);
-  }
+template <>
+struct UpdateRule<Assign> {
+  TANDEM_HOST_DEVICE void operator()(float& target, float value) const { target = value; }
 };
 
-struct AdamRule {
-  float shrink, weight_decay, first_share, beta2, second_share, step_size, eps;
-
-  AdamRule() = default;
-
-  /// `lazy` is for row-sparse gradients and follows SparseAdam, which adds eps before the bias correction.
-  TANDEM_HOST_DEVICE AdamRule(const UpdateOptions& options, int64_t step, bool lazy)
-      : shrink(options.decoupled_decay ? 1 - options.lr * options.weight_decay : 1),
-        weight_decay(options.decoupled_decay ? 0 : options.weight_decay),
-        first_share(1 - options.beta1),
-        beta2(options.beta2),
-        second_share(1 - options.beta2) {
-    const double first_correction = 1 - power(options.beta1, step);
-    const double second_correction = ::sqrt(1 - power(options.beta2, step));
-
-    step_size = options.lr * second_correction / first_correction;
-    eps = lazy ? options.eps : options.eps * second_correction;
+template <class Options>
+TANDEM_HOST_DEVICE UpdateRule<Options> make_rule([[maybe_unused]] const void* options,
+                                                 [[maybe_unused]] Step step) {
+  if constexpr (std::is_empty_v<Options>) {
+    return {};
+  } else {
+    return {*static_cast<const Options*>(options), step};
   }
+}
 
-  TANDEM_HOST_DEVICE void operator()(float& parameter, float grad, float& first, float& second) const {
-    grad += weight_decay * parameter;
-    first += first_share * (grad - first);
-    second = beta2 * second + second_share * grad * grad;
-    parameter = shrink * parameter - step_size * first / (sqrtf(second) + eps);
-  }
+/// The most state that `Rule` takes for an element, up to `limit`; or -1.
+template <class Rule, int limit = 4, class... State>
+constexpr int most_state() {
+  constexpr int count = sizeof...(State);
 
- private:
-  /// By squaring: far shorter than pow() on a GPU, and the same bits on both back ends.
-  TANDEM_HOST_DEVICE static double power(double base, int64_t exponent) {
-    double result = 1;
-    for (; exponent > 0; exponent >>= 1, base *= base) {
-      if (exponent & 1) result *= base;
-    }
-    return result;
+  if constexpr (count > limit) {
+    return -1;
+  } else {
+    constexpr int more = most_state<Rule, limit, float&, State...>();
+    return more < 0 && std::is_invocable_v<Rule, float&, float, State...> ? count : more;
   }
-};
+}
+
+/// Calls `function(std::make_index_sequence<count>())`, for a count of state that `Rule` takes.
+template <class Rule, int most = most_state<Rule>(), class Function>
+TANDEM_HOST_DEVICE void with_state_count(int count, Function function) {
+  constexpr int fewer = most_state<Rule, most - 1>();
+
+  if constexpr (fewer >= 0) {
+    if (count < most) return with_state_count<Rule, fewer>(count, function);
+  }
+  function(std::make_index_sequence<most>());
+}
 
 }  // namespace tandem::detail

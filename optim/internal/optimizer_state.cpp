@@ -1,7 +1,3 @@
-#include <algorithm>
-#include <cstring>
-
-#include <tandem/autograd/internal/leaf.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
@@ -10,45 +6,10 @@
 #include <tandem/optim/internal/optimizer_state.h>
 
 namespace tandem::detail {
-namespace {
 
-Tensor bytes_of(const UpdateOptions& options) {
-  Tensor bytes = empty({sizeof(options)}, {.dtype = DType::uint8});
-  std::memcpy(bytes.raw_data(), &options, sizeof(options));
-  return bytes;
-}
-
-}  // namespace
-
-const char* name_of(Algorithm algorithm) {
-  return algorithm == Algorithm::sgd ? "SGD" : algorithm == Algorithm::adam ? "Adam" : "AdamW";
-}
-
-void check_settings(Algorithm algorithm, const GroupSettings& settings) {
-  const UpdateOptions& options = settings.options;
-
-  const auto check_range = [&](const char* name, double value, double limit = INFINITY) {
-    if (value >= 0 && value < limit) return;
-    fail(name_of(algorithm), ": ", name, " must be at least 0 and ",
-         std::isinf(limit) ? "finite" : text("below ", limit), ", but is ", value);
-  };
-  check_range("lr", options.lr);
-  check_range("weight_decay", options.weight_decay);
-  check_range("momentum", options.momentum);
-  check_range("dampening", options.dampening);
-  check_range("beta1", options.beta1, 1);
-  check_range("beta2", options.beta2, 1);
-  check_range("eps", options.eps);
-
-  if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
-    fail("SGD: nesterov needs momentum and no dampening, but they are ", options.momentum, " and ",
-         options.dampening);
-  }
-}
-
-void OptimizerState::add_group(const NamedTensors& parameters, const GroupSettings& settings) {
-  const char* op = name_of(algorithm_);
-  check_settings(algorithm_, settings);
+void OptimizerState::add_group(const NamedTensors& parameters, const std::shared_ptr<ParameterGroup>& group) {
+  const char* op = group->name();
+  group->read_declaration();
 
   std::vector<Slot> slots = slots_;
   for (const auto& [name, tensor] : parameters) {
@@ -58,128 +19,119 @@ void OptimizerState::add_group(const NamedTensors& parameters, const GroupSettin
     }
 
     for (const Slot& slot : slots) {
-      if (slot.update.parameter.is_same(tensor))
+      if (slot.parameter.is_same(tensor))
         fail(op, ": '", name, "' is the same tensor as '", slot.name, "', and would be updated twice");
       if (slot.name == name)
         fail(op, ": two parameters are named '", name,
              "'; give each model a prefix with parameters(\"name\")");
     }
-    slots.push_back({name, num_groups(), {.parameter = tensor}});
+
+    slots.push_back({name, num_groups(), tensor, std::vector<Tensor>(group->declared().state.size())});
   }
 
   slots_ = std::move(slots);
-  groups_.push_back({settings});
+  groups_.push_back(group);
 }
 
-const GroupSettings& OptimizerState::settings(int group) const {
-  if (group < 0 || group >= num_groups())
-    fail(name_of(algorithm_), ": there is no group ", group, " among ", num_groups());
-  return groups_[group].settings;
-}
-
-void OptimizerState::change_settings(int group, const GroupSettings& settings) {
-  check_settings(algorithm_, settings);
-
-  for (const Tensor& copy : groups_[group].copies) {
-    if (backend(copy).runtime.is_capturing()) {
-      fail(name_of(algorithm_),
-           ": a captured step would replay this one learning rate for good; set it between steps");
-    }
-    copy.copy_(bytes_of(settings.options));
-  }
-  groups_[group].settings = settings;
+ParameterGroup& OptimizerState::group(int index) const {
+  if (index < 0 || index >= num_groups())
+    fail(name(), ": there is no group ", index, " among ", num_groups());
+  return *groups_[index];
 }
 
 void OptimizerState::step() {
   updates_.clear();
+  planned_.clear();
 
   for (Slot& slot : slots_) {
-    Leaf* leaf = leaf_with_gradient(name_of(algorithm_), slot.name, slot.update.parameter);
-    if (!leaf) continue;
-
-    // Without state or decay, a row whose gradient is zero does not move anyway.
-    const GroupSettings& settings = groups_[slot.group].settings;
-    const bool skips_absent_rows =
-        settings.lazy || (moments_kept(settings) == 0 && settings.options.weight_decay == 0);
-    if (!skips_absent_rows) leaf->make_dense();
-
-    const Part part = leaf->placement().part_to_update(*leaf, /*is_elementwise=*/true);
-    prepare(slot, part.slice);
-    ParameterUpdate& update = updates_.emplace_back(slot.update);
-    update.gradient = part.gradient;
-    update.used = part.used;
-
-    if (slot.slice) update.parameter = slot.slice->of(update.parameter);
+    if (Leaf* leaf = leaf_with_gradient(name(), slot.name, slot.parameter)) plan_update(slot, *leaf);
   }
 
-  for (auto first = updates_.begin(); first != updates_.end();) {
-    const Device device = first->parameter.device();
-    const auto is_on_device = [&](const ParameterUpdate& update) {
-      return update.parameter.device() == device;
-    };
-    const auto end = std::find_if_not(first, updates_.end(), is_on_device);
-
-    Backend& target = backend(device);
-    target.runtime.throw_if_failed();
-    algorithm_ == Algorithm::sgd ? target.optimizer.sgd({first, end}) : target.optimizer.adam({first, end});
-
-    for (; first != end; ++first)
-      mark_changed(first->parameter);
-  }
+  run_updates();
   updates_.clear();
 
-  for (const Slot& slot : slots_) {
-    if (const Leaf* leaf = leaf_of(slot.update.parameter)) leaf->placement().after_update();
+  for (const Planned& planned : planned_) {
+    planned.placement->after_update();
+  }
+}
+
+void OptimizerState::plan_update(Slot& slot, Leaf& leaf) {
+  const ParameterGroup& group = *groups_[slot.group];
+  const Declared& rule = group.declared();
+  if (!rule.skips_absent_rows) leaf.make_dense();
+
+  Part part = leaf.placement().part_to_update(leaf, rule.granularity == optim::Granularity::element);
+
+  const bool is_prepared = slot.options.defined() && slot.options.device() == leaf.options().device;
+  if (!is_prepared || slot.slice != part.slice) prepare(slot, part.slice);
+
+  updates_.emplace_back(slot.parameter, std::move(part.gradient), slot.state, slot.step, std::move(part.used),
+                        slot.options);
+  if (part.slice) updates_.back().parameter = part.slice->of(slot.parameter);
+
+  planned_.push_back({&group, &leaf.placement()});
+}
+
+/// In as few calls as can be: a fused rule takes all neighbours that are on one device.
+void OptimizerState::run_updates() {
+  for (size_t first = 0; first < updates_.size();) {
+    const ParameterGroup& group = *planned_[first].group;
+    const Device device = updates_[first].parameter.device();
+    const bool is_fused = group.is_fused();
+
+    size_t end = first + 1;
+    while (is_fused && end < updates_.size() && updates_[end].parameter.device() == device) {
+      ++end;
+    }
+
+    Runtime& runtime = backend(device).runtime;
+    runtime.throw_if_failed();
+    if (!is_fused && runtime.is_capturing()) has_options_in_graph_ = true;
+
+    group.update(std::span(updates_).subspan(first, end - first));
+    for (; first < end; ++first) {
+      mark_changed(updates_[first].parameter);
+    }
   }
 }
 
 void OptimizerState::zero_grad() {
   for (const Slot& slot : slots_)
-    slot.update.parameter.zero_grad();
-}
-
-int OptimizerState::moments_kept(const GroupSettings& settings) const {
-  return algorithm_ != Algorithm::sgd ? 2 : settings.options.momentum != 0 ? 1 : 0;
+    slot.parameter.zero_grad();
 }
 
 void OptimizerState::prepare(Slot& slot, const std::optional<Slice>& slice) {
-  ParameterUpdate& update = slot.update;
-  const Device device = update.parameter.device();
-  if (update.options.defined() && update.options.device() == device && slot.slice == slice) return;
+  const Device device = slot.parameter.device();
 
   if (backend(device).runtime.is_capturing()) {
-    fail(name_of(algorithm_), ": '", slot.name,
+    fail(name(), ": '", slot.name,
          "' has its first gradient during a capture, so each replay would reset its state");
   }
 
-  for (Tensor* moment : {&update.first_moment, &update.second_moment}) {
-    if (!moment->defined() || slot.slice == slice) continue;
+  for (Tensor& state : slot.state) {
+    if (!state.defined() || slot.slice == slice) continue;
 
     if (slot.slice || !slice) {
-      fail(name_of(algorithm_), ": the state of '", slot.name, "' was sharded by an earlier GradientSync; ",
+      fail(name(), ": the state of '", slot.name, "' was sharded by an earlier GradientSync; ",
            "make a new optimizer, and carry the state over in a checkpoint");
     }
-    *moment = slice->of(*moment).clone();
+    state = slice->of(state).clone();
   }
   slot.slice = slice;
 
-  const auto bring = [&](Tensor& state, const Shape& shape, DType dtype) {
-    state = state.defined() ? state.to(device) : zeros(shape, {.dtype = dtype, .device = device});
-  };
-  const int moments = moments_kept(groups_[slot.group].settings);
-  const Shape shape = slice ? Shape{slice->end - slice->begin} : update.parameter.shape();
+  ParameterGroup& group = *groups_[slot.group];
+  const Shape shape = slice ? Shape{slice->end - slice->begin} : slot.parameter.shape();
 
-  bring(update.step, {}, DType::int64);
-  if (moments >= 1) bring(update.first_moment, shape, DType::float32);
-  if (moments >= 2) bring(update.second_moment, shape, DType::float32);
-  update.options = options_on(device, groups_[slot.group]);
-}
-
-Tensor OptimizerState::options_on(Device device, Group& group) {
-  for (const Tensor& copy : group.copies) {
-    if (copy.device() == device) return copy;
+  for (size_t k = 0; k < slot.state.size(); ++k) {
+    const DeclaredState& declared = group.declared().state[k];
+    Tensor& state = slot.state[k];
+    state = state.defined() ? state.to(device)
+                            : full(declared.shape_for(shape), declared.initial, {.device = device});
   }
-  return group.copies.emplace_back(bytes_of(group.settings.options).to(device));
+
+  slot.step =
+      slot.step.defined() ? slot.step.to(device) : zeros({}, {.dtype = DType::int64, .device = device});
+  slot.options = group.options_on(device);
 }
 
 }  // namespace tandem::detail

@@ -1,37 +1,21 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include <tandem/autograd/internal/leaf.h>
-#include <tandem/core/internal/kernels/optimizer.h>
-#include <tandem/core/internal/update_rules.h>
 #include <tandem/core/state.h>
+#include <tandem/optim/internal/parameter_group.h>
 
 namespace tandem::detail {
-
-enum class Algorithm { sgd, adam, adamw };
-
-const char* name_of(Algorithm algorithm);
-
-struct GroupSettings {
-  UpdateOptions options;
-  bool lazy = false;
-};
-
-/// Throws for options that make no sense.
-void check_settings(Algorithm algorithm, const GroupSettings& settings);
 
 /// An optimizer's groups, and what it remembers of each parameter.
 class OptimizerState {
  public:
-  explicit OptimizerState(Algorithm algorithm) : algorithm_(algorithm) {}
-
-  void add_group(const NamedTensors& parameters, const GroupSettings& settings);
+  void add_group(const NamedTensors& parameters, const std::shared_ptr<ParameterGroup>& group);
   int num_groups() const { return static_cast<int>(groups_.size()); }
-
-  const GroupSettings& settings(int group) const;
-  void change_settings(int group, const GroupSettings& settings);
+  ParameterGroup& group(int index) const;
 
   void step();
   void zero_grad();
@@ -41,29 +25,45 @@ class OptimizerState {
   void load_state_dict(const StateDict& state);
 
  private:
-  struct Group {
-    GroupSettings settings;
-    std::vector<Tensor> copies = {};  ///< Of the options, one on each device that the group has used.
-  };
-
   struct Slot {
     std::string name;
     int group;
-    ParameterUpdate update;  ///< Its state is allocated at the first step, on the parameter's device by then.
-    std::optional<Slice> slice = {};  ///< If set, the moments cover only these elements.
+    Tensor parameter;
+
+    // From the first step on, these are on the parameter's device.
+
+    std::vector<Tensor> state;  ///< As the rule declares it.
+    Tensor step = {};
+    Tensor options = {};
+    std::optional<Slice> slice = {};  ///< If set, the state covers only these elements.
   };
 
-  /// 0 for plain SGD, 1 with momentum, and 2 for Adam.
-  int moments_kept(const GroupSettings& settings) const;
+  struct Planned {
+    const ParameterGroup* group;
+    Placement* placement;
+  };
 
-  /// Brings the slot's state to its parameter's device and cuts it to `slice`, starting from zeros.
+  const char* name() const { return groups_.front()->name(); }
+
+  void plan_update(Slot& slot, Leaf& leaf);
+  void run_updates();
+
+  /// Brings the slot's state to its parameter's device and cuts it to `slice`, or else makes it.
   void prepare(Slot& slot, const std::optional<Slice>& slice);
-  Tensor options_on(Device device, Group& group);
 
-  Algorithm algorithm_;
-  std::vector<Group> groups_;
+  // In saving.cpp.
+  std::vector<double> saved_options(const StateDict& state, int group,
+                                    std::vector<std::string>& mismatches) const;
+  void restore(Slot& slot, const StateDict& state, const Declared& before);
+
+  std::vector<std::shared_ptr<ParameterGroup>> groups_;
   std::vector<Slot> slots_;
-  std::vector<ParameterUpdate> updates_;  ///< Kept only for its capacity.
+  bool has_options_in_graph_ = false;  ///< A captured step has them as constants, the learning rate aside.
+
+  // A step's updates, and whose each one is. Kept only for their capacity.
+
+  std::vector<ParameterUpdate> updates_;
+  std::vector<Planned> planned_;
 };
 
 }  // namespace tandem::detail

@@ -11,63 +11,10 @@
 namespace tandem::detail {
 namespace {
 
-/// Calls `visit(key, field)` for each option of the algorithm.
-template <class Settings, class Visit>
-void for_each_option(Algorithm algorithm, Settings& settings, Visit visit) {
-  visit("lr", settings.options.lr);
-  visit("weight_decay", settings.options.weight_decay);
-  visit("lazy", settings.lazy);
-
-  if (algorithm == Algorithm::sgd) {
-    visit("momentum", settings.options.momentum);
-    visit("dampening", settings.options.dampening);
-    visit("nesterov", settings.options.nesterov);
-  } else {
-    visit("beta1", settings.options.beta1);
-    visit("beta2", settings.options.beta2);
-    visit("eps", settings.options.eps);
-  }
-}
-
-/// PyTorch's names.
-std::string first_moment_key(Algorithm algorithm, const std::string& name) {
-  return name + (algorithm == Algorithm::sgd ? ".momentum_buffer" : ".exp_avg");
-}
-
-std::string second_moment_key(const std::string& name) {
-  return name + ".exp_avg_sq";
-}
-
-}  // namespace
-
-StateDict OptimizerState::state_dict() const {
-  StateDict state = {.metadata = {{"algorithm", name_of(algorithm_)}}};
-
-  for (const Slot& slot : slots_) {
-    const ParameterUpdate& update = slot.update;
-    state.tensors[slot.name + ".step"] =
-        update.step.defined() ? update.step : zeros({}, {.dtype = DType::int64});
-
-    const auto add_moment = [&](const std::string& key, const Tensor& moment) {
-      if (!moment.defined()) return;
-
-      state.tensors[key] = moment;
-      if (slot.slice) state.slices[key] = {.whole = update.parameter.shape(), .offset = slot.slice->begin};
-    };
-    add_moment(first_moment_key(algorithm_, slot.name), update.first_moment);
-    add_moment(second_moment_key(slot.name), update.second_moment);
-
-    for_each_option(algorithm_, groups_[slot.group].settings, [&](const char* option, double value) {
-      state.metadata[text(slot.name, ".", option)] = number_text(value);
-    });
-  }
-  return state;
-}
-
-void OptimizerState::load_state_dict(const StateDict& state) {
+void check_is_whole_state_of(const char* algorithm, const StateDict& state) {
   const auto saved_by = state.metadata.find("algorithm");
-  if (saved_by == state.metadata.end() || saved_by->second != name_of(algorithm_)) {
-    fail("load_state_dict: this optimizer is ", name_of(algorithm_), ", but the state is ",
+  if (saved_by == state.metadata.end() || saved_by->second != algorithm) {
+    fail("load_state_dict: this optimizer is ", algorithm, ", but the state is ",
          saved_by == state.metadata.end() ? "not an optimizer's" : saved_by->second + "'s");
   }
 
@@ -75,83 +22,137 @@ void OptimizerState::load_state_dict(const StateDict& state) {
     fail("load_state_dict: '", state.slices.begin()->first, "' is only one rank's slice; save a sharded ",
          "optimizer in a dist::Checkpoint, which joins the slices");
   }
+}
+
+/// In place if `tensor` exists, since a captured step may point at it. Otherwise it waits on the host, since
+/// the first step may want only a slice of it on the device.
+void restore_tensor(Tensor& tensor, DType dtype, const Tensor& saved, const std::optional<Slice>& slice) {
+  const Tensor whole = saved.detach();
+  const Tensor kept = slice ? slice->of(whole.contiguous()) : whole;
+
+  if (!tensor.defined()) tensor = empty(kept.shape(), {.dtype = dtype});
+  tensor.copy_(kept);
+}
+
+}  // namespace
+
+StateDict OptimizerState::state_dict() const {
+  StateDict state = {.metadata = {{"algorithm", name()}}};
+
+  for (const Slot& slot : slots_) {
+    const Declared& rule = groups_[slot.group]->declared();
+
+    state.tensors[slot.name + ".step"] = slot.step.defined() ? slot.step : zeros({}, {.dtype = DType::int64});
+
+    for (size_t k = 0; k < rule.state.size(); ++k) {
+      if (!slot.state[k].defined()) continue;
+
+      const std::string key = text(slot.name, ".", rule.state[k].name);
+      state.tensors[key] = slot.state[k];
+      if (slot.slice) state.slices[key] = {.whole = slot.parameter.shape(), .offset = slot.slice->begin};
+    }
+
+    for (const DeclaredOption& option : rule.options) {
+      state.metadata[text(slot.name, ".", option.name)] = number_text(option.value());
+    }
+  }
+  return state;
+}
+
+void OptimizerState::load_state_dict(const StateDict& state) {
+  check_is_whole_state_of(name(), state);
 
   std::vector<std::string> mismatches;
-  std::vector<GroupSettings> loaded;
-  for (const Group& group : groups_)
-    loaded.push_back(group.settings);
+  std::vector<std::vector<double>> options;
+  std::vector<Declared> before, after;
+
+  for (int group = 0; group < num_groups(); ++group) {
+    options.push_back(saved_options(state, group, mismatches));
+    before.push_back(groups_[group]->declared());
+    after.push_back(mismatches.empty() ? groups_[group]->declared_with(options.back()) : before.back());
+  }
 
   StateDict expected;
-  std::vector<const Slot*> first_of_group(groups_.size());
-
   for (const Slot& slot : slots_) {
     const std::string step_key = slot.name + ".step";
     expected.tensors[step_key] = zeros({}, {.dtype = DType::int64});
     if (!state.tensors.contains(step_key)) continue;
 
-    const Slot*& first = first_of_group[slot.group];
-    for_each_option(algorithm_, loaded[slot.group], [&](const char* option, auto& field) {
-      const std::optional<double> value = number_in(state, text(slot.name, ".", option));
-
-      if (!value) {
-        mismatches.push_back(text("the ", option, " of '", slot.name, "' is missing, or not a number"));
-      } else if (!first) {
-        field = *value;
-      } else if (field != *value) {
-        mismatches.push_back(text("'", first->name, "' and '", slot.name,
-                                  "' are in one group here, but were saved with ", option, " ", field,
-                                  " and ", *value));
-      }
-    });
-    if (!first) first = &slot;
-
     const Tensor& step = state.at(step_key);
     const double steps = step.numel() == 1 ? step.item() : 0;
     if (steps < 0) mismatches.push_back(text("'", step_key, "' is negative"));
 
-    // A parameter that was never updated has no moments yet.
-    const bool has_moments = state.tensors.contains(first_moment_key(algorithm_, slot.name)) || steps > 0;
-    const int moments = has_moments ? moments_kept(loaded[slot.group]) : 0;
+    // A parameter that was never updated may have no state yet.
+    for (const DeclaredState& declared : after[slot.group].state) {
+      const std::string key = text(slot.name, ".", declared.name);
+      if (steps <= 0 && !state.tensors.contains(key)) continue;
 
-    if (moments >= 1) expected.tensors[first_moment_key(algorithm_, slot.name)] = slot.update.parameter;
-    if (moments >= 2) expected.tensors[second_moment_key(slot.name)] = slot.update.parameter;
+      expected.tensors[key] = zeros({}).expand(declared.shape_for(slot.parameter.shape()));
+    }
   }
 
   for (std::string& mismatch : tensor_mismatches(expected, state))
     mismatches.push_back(std::move(mismatch));
   throw_mismatches("the optimizer", mismatches);
-  for (const GroupSettings& settings : loaded)
-    check_settings(algorithm_, settings);
 
   for (int group = 0; group < num_groups(); ++group)
-    change_settings(group, loaded[group]);
+    groups_[group]->set_values(options[group]);
+  for (Slot& slot : slots_)
+    restore(slot, state, before[slot.group]);
+}
 
-  // In place where the state exists, since a captured step may point at it. Otherwise it waits on the host,
-  // since the first step may want only a slice of it on the device.
-  const auto restore = [&](Tensor& tensor, const std::string& key, const std::optional<Slice>& slice) {
-    if (!state.tensors.contains(key)) {
-      if (tensor.defined()) tensor.fill_(0);
-      return;
+/// Those of the group's first parameter, with which the others must agree.
+std::vector<double> OptimizerState::saved_options(const StateDict& state, int group,
+                                                  std::vector<std::string>& mismatches) const {
+  const std::vector<DeclaredOption>& options = groups_[group]->declared().options;
+  std::vector<double> values = groups_[group]->values();
+  const Slot* first = nullptr;
+
+  for (const Slot& slot : slots_) {
+    if (slot.group != group || !state.tensors.contains(slot.name + ".step")) continue;
+
+    for (size_t index = 0; index < options.size(); ++index) {
+      const std::string& option = options[index].name;
+      const std::optional<double> value = number_in(state, text(slot.name, ".", option));
+
+      if (!value || !options[index].can_hold(*value)) {
+        mismatches.push_back(text("the ", option, " of '", slot.name, "' is missing, or not a number"));
+      } else if (has_options_in_graph_ && index > 0 && *value != options[index].value()) {
+        mismatches.push_back(text("'", slot.name, "' was saved with ", option, " ", *value,
+                                  ", but a captured step has ", options[index].value(), "; load it first"));
+      } else if (!first) {
+        values[index] = *value;
+      } else if (values[index] != *value) {
+        mismatches.push_back(text("'", first->name, "' and '", slot.name,
+                                  "' are in one group here, but were saved with ", option, " ", values[index],
+                                  " and ", *value));
+      }
+    }
+    if (!first) first = &slot;
+  }
+  return values;
+}
+
+/// The loaded options may call for other state than the slot had `before`.
+void OptimizerState::restore(Slot& slot, const StateDict& state, const Declared& before) {
+  const std::vector<Tensor> existing = std::exchange(slot.state, {});
+
+  for (const DeclaredState& declared : groups_[slot.group]->declared().state) {
+    Tensor& tensor = slot.state.emplace_back();
+    for (size_t k = 0; k < existing.size(); ++k) {
+      if (before.state[k].name == declared.name) tensor = existing[k];
     }
 
-    const Tensor whole = state.at(key).detach();
-    const Tensor kept = slice ? slice->of(whole.contiguous()) : whole;
-
-    if (!tensor.defined()) tensor = empty(kept.shape(), {.dtype = expected.at(key).dtype()});
-    tensor.copy_(kept);
-  };
-
-  for (Slot& slot : slots_) {
-    ParameterUpdate& update = slot.update;
-    if (moments_kept(loaded[slot.group]) == 0) update.first_moment = {};
-
-    restore(update.step, slot.name + ".step", {});
-    restore(update.first_moment, first_moment_key(algorithm_, slot.name), slot.slice);
-    restore(update.second_moment, second_moment_key(slot.name), slot.slice);
-
-    // A slot that was ready must be so again, since its next step may be the one that is captured.
-    if (std::exchange(update.options, {}).defined()) prepare(slot, slot.slice);
+    if (const std::string key = text(slot.name, ".", declared.name); state.tensors.contains(key)) {
+      restore_tensor(tensor, DType::float32, state.at(key), slot.slice);
+    } else if (tensor.defined()) {
+      tensor.fill_(declared.initial);
+    }
   }
+  restore_tensor(slot.step, DType::int64, state.at(slot.name + ".step"), {});
+
+  // A slot that was ready must be so again, since its next step may be the one that is captured.
+  if (std::exchange(slot.options, {}).defined()) prepare(slot, slot.slice);
 }
 
 }  // namespace tandem::detail

@@ -27,10 +27,10 @@ set_property(TEST cuda.small_gpu APPEND PROPERTY ENVIRONMENT GPUSIM_MEMORY=67108
 set(assembled ${CMAKE_CUDA_ARCHITECTURES})
 list(FILTER assembled EXCLUDE REGEX "-virtual$")
 if(assembled)
-  set_property(TARGET tandem_cuda_kernels tandem_hopper PROPERTY CUDA_COMPILER_LAUNCHER
+  set_property(TARGET tandem_cuda_kernels tandem_hopper tandem_optim PROPERTY CUDA_COMPILER_LAUNCHER
     ${CMAKE_CURRENT_SOURCE_DIR}/keep-ptxas-report ${CMAKE_CUDA_COMPILER_LAUNCHER})
   add_test(NAME cuda.no_spills COMMAND_EXPAND_LISTS
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/no-spills
-      $<TARGET_OBJECTS:tandem_cuda_kernels> $<TARGET_OBJECTS:tandem_hopper>)
+      $<TARGET_OBJECTS:tandem_cuda_kernels> $<TARGET_OBJECTS:tandem_hopper> $<TARGET_OBJECTS:tandem_optim>)
   set_tests_properties(cuda.no_spills PROPERTIES LABELS compiler)
 endif()

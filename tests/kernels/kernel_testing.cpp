@@ -76,12 +76,6 @@ Tensor on_device(const Values& values, const Shape& shape, DType dtype, int64_t 
   return placed;
 }
 
-Tensor on_device(const detail::UpdateOptions& options) {
-  const Tensor bytes = empty({sizeof options}, {.dtype = DType::uint8});
-  std::memcpy(bytes.raw_data(), &options, sizeof options);
-  return bytes.to(device());
-}
-
 Values values_of(const Tensor& contiguous) {
   const Tensor host = contiguous.to(Device::cpu());
   Values values(host.numel());

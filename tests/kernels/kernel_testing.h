@@ -4,7 +4,6 @@
 
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/tensor_impl.h>
-#include <tandem/core/internal/update_rules.h>
 
 #include "support/testing.h"
 
@@ -57,8 +56,6 @@ Tensor on_host(const Values& values, const Shape& shape, DType dtype = DType::fl
 /// A contiguous tensor on the device that begins `misalignment` elements after an aligned address.
 Tensor on_device(const Values& values, const Shape& shape, DType dtype = DType::float32,
                  int64_t misalignment = 0);
-
-Tensor on_device(const detail::UpdateOptions& options);
 
 Values values_of(const Tensor& contiguous);
 

@@ -1,3 +1,5 @@
+#include <tandem/autograd/internal/leaf.h>
+
 #include "kernel_testing.h"
 
 // These tensors are huge, but only a few of their elements are ever touched.
@@ -58,10 +60,7 @@ TEST_CASE_FIXTURE(ReleasesMemory, "embedding and optimizer kernels reach rows pa
   kernels().index.add_rows(table, rows);
   CHECK_EQUAL(row, Values(width, 5));
 
-  const detail::ParameterUpdate update = {.parameter = table,
-                                          .gradient = {rows.values, rows.ids},
-                                          .step = on_device({0}, {}, DType::int64),
-                                          .options = on_device(detail::UpdateOptions{.lr = 0.5})};
-  kernels().optimizer.sgd({&update, 1});
+  detail::leaf_of(table.requires_grad_())->receive(rows);
+  optim::SGD({{"table", table}}, {.lr = 0.5}).step();
   CHECK_EQUAL(row, Values(width, 4));
 }

@@ -1,16 +1,23 @@
 #include <cmath>
 
+#include <tandem/autograd/internal/leaf.h>
+
 #include "kernel_testing.h"
 
 using namespace tandem;
 using namespace tandem::test;
 using detail::Gradient;
-using detail::ParameterUpdate;
-using detail::UpdateOptions;
 
 namespace {
 
-const std::vector<UpdateOptions> sgd_options = {
+struct Options {
+  double lr = 0, weight_decay = 0;
+  double momentum = 0, dampening = 0;
+  double beta1 = 0, beta2 = 0, eps = 0;
+  bool nesterov = false, decoupled_decay = false;
+};
+
+const std::vector<Options> sgd_options = {
     {.lr = 0.1, .momentum = 0.9},
     {.lr = 0.1},
     {.lr = 0.1, .weight_decay = 0.2},
@@ -19,47 +26,85 @@ const std::vector<UpdateOptions> sgd_options = {
 };
 
 // The last has an eps so large that its place in the formula shows.
-const std::vector<UpdateOptions> adam_options = {
+const std::vector<Options> adam_options = {
     {.lr = 0.01, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8},
     {.lr = 0.01, .weight_decay = 0.3, .beta1 = 0.9, .beta2 = 0.99, .eps = 1e-3},
     {.lr = 0.1, .weight_decay = 0.3, .beta1 = 0.5, .beta2 = 0.9, .eps = 0.1, .decoupled_decay = true},
 };
 
-bool is_adam(const UpdateOptions& options) {
+bool is_adam(const Options& options) {
   return options.beta2 > 0;
 }
+
+/// One of each kind, in which every parameter is a group.
+struct Optimizers {
+  const optim::Optimizer& add(const NamedTensor& parameter, const Options& o) {
+    if (!is_adam(o)) {
+      sgd.add_group({parameter}, {o.lr, o.momentum, o.dampening, o.weight_decay, o.nesterov});
+      return sgd;
+    }
+    if (!o.decoupled_decay) {
+      adam.add_group({parameter}, {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay});
+      return adam;
+    }
+    adamw.add_group({parameter}, {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay});
+    return adamw;
+  }
+
+  void step() {
+    sgd.step();
+    adam.step();
+    adamw.step();
+  }
+
+  int parameters = 0;
+  optim::SGD sgd{NamedTensors()};
+  optim::Adam adam{NamedTensors()};
+  optim::AdamW adamw{NamedTensors()};
+};
+
+/// Hands the optimizer a gradient and a flag just as the test has laid them out.
+struct Given : detail::Placement {
+  detail::Part part_to_update(detail::Leaf&, bool) override { return part; }
+
+  detail::Part part;
+};
 
 /// A parameter on the device, beside a copy in double that follows PyTorch's formulas.
 class Twin {
  public:
-  Twin(const Shape& shape, const UpdateOptions& options, int64_t misalignment = 0)
+  Twin(Optimizers& optimizers, const Shape& shape, const Options& options, int64_t misalignment = 0)
       : options_(options),
+        name_(std::to_string(optimizers.parameters++)),
         parameter_(shape, DType::float32, misalignment),
         values_(sample(count_of(shape), 1)),
         first_(values_.size()),
         second_(values_.size()) {
-    update_.parameter = parameter_.tensor().copy_(on_host(values_, shape));
-    update_.step = on_device({0}, {}, DType::int64);
-    update_.options = on_device(options);
-    if (is_adam(options) || options.momentum > 0) update_.first_moment = on_device(first_, shape);
-    if (is_adam(options)) update_.second_moment = on_device(second_, shape);
+    const Tensor tensor = parameter_.tensor().copy_(on_host(values_, shape)).detach().requires_grad_();
+    optimizer_ = &optimizers.add({name_, tensor}, options);
+
+    auto given = std::make_unique<Given>();
+    part_ = &given->part;
+    detail::leaf_of(tensor)->place(std::move(given));
+    detail::leaf_of(tensor)->make_dense();
   }
 
+  void flag(double used) { part_->used = on_device({used}, {}); }
+
   /// Unless `used` is false, the copy takes the step at once.
-  ParameterUpdate dense_step(int seed, bool used = true) {
+  void give_dense(int seed, bool used = true) {
     const Values grad = sample(std::ssize(values_), seed);
     steps_ += used;
     for (size_t i = 0; i < grad.size() && used; ++i) {
       update_element(i, grad[i], false);
     }
 
-    update_.gradient = {on_device(grad, update_.parameter.shape(), DType::float32, seed % 4 == 3)};
-    return update_;
+    part_->gradient = {on_device(grad, parameter_.tensor().shape(), DType::float32, seed % 4 == 3)};
   }
 
-  ParameterUpdate sparse_step(const Values& ids, int seed, bool used = true) {
+  void give_sparse(const Values& ids, int seed, bool used = true) {
     const int64_t capacity = std::ssize(ids);
-    const int64_t width = update_.parameter.size(1);
+    const int64_t width = parameter_.tensor().size(1);
     Values grad = sample(capacity * width, seed);
     steps_ += used;
 
@@ -72,23 +117,26 @@ class Twin {
       }
     }
 
-    update_.gradient = {on_device(grad, {capacity, width}), on_device(ids, {capacity}, DType::int64)};
-    return update_;
+    part_->gradient = {on_device(grad, {capacity, width}), on_device(ids, {capacity}, DType::int64)};
   }
 
   void check() const {
-    INFO("parameter ", update_.parameter.shape(), " after ", steps_, " steps");
+    INFO("parameter ", parameter_.tensor().shape(), " after ", steps_, " steps");
     const double tolerance = tolerance_of(DType::float32);
 
     CHECK_CLOSE(parameter_, values_, tolerance);
-    CHECK(update_.step.item<int64_t>() == steps_);
-    if (update_.first_moment.defined()) CHECK_CLOSE(update_.first_moment, first_, tolerance);
-    if (update_.second_moment.defined()) CHECK_CLOSE(update_.second_moment, second_, tolerance);
+
+    const StateDict state = optimizer_->state_dict();
+    CHECK(state.at(name_ + ".step").item<int64_t>() == steps_);
+
+    if (options_.momentum > 0) CHECK_CLOSE(state.at(name_ + ".momentum_buffer"), first_, tolerance);
+    if (is_adam(options_)) CHECK_CLOSE(state.at(name_ + ".exp_avg"), first_, tolerance);
+    if (is_adam(options_)) CHECK_CLOSE(state.at(name_ + ".exp_avg_sq"), second_, tolerance);
   }
 
  private:
   void update_element(size_t i, double grad, bool lazy) {
-    const UpdateOptions& o = options_;
+    const Options& o = options_;
     if (o.decoupled_decay) {
       values_[i] *= 1 - o.lr * o.weight_decay;
     } else {
@@ -110,21 +158,14 @@ class Twin {
     values_[i] -= o.lr / (1 - std::pow(o.beta1, steps_)) * first_[i] / divisor;
   }
 
-  UpdateOptions options_;
+  Options options_;
+  std::string name_;
   Guarded parameter_;
-  ParameterUpdate update_;
+  const optim::Optimizer* optimizer_;
+  detail::Part* part_;
   Values values_, first_, second_;
   int64_t steps_ = 0;
 };
-
-void take_step(const UpdateOptions& kind, const std::vector<ParameterUpdate>& updates) {
-  is_adam(kind) ? kernels().optimizer.adam(updates) : kernels().optimizer.sgd(updates);
-}
-
-ParameterUpdate flagged(ParameterUpdate update, double used) {
-  update.used = on_device({used}, {});
-  return update;
-}
 
 }  // namespace
 
@@ -132,15 +173,18 @@ TEST_CASE("every option of SGD and Adam follows PyTorch's formulas, dense and ro
   const std::vector<Values> touched = {{0, 2, 6}, {2, 3, -1, -1}, {}, {-1}, {0, 1, 2, 3, 4, 5, 6}};
 
   for (const auto& family : {sgd_options, adam_options}) {
-    for (const UpdateOptions& options : family) {
+    for (const Options& options : family) {
       INFO("options ", &options - family.data(), ", Adam ", is_adam(options));
-      Twin dense({37}, options);
-      Twin narrow({7, 3}, options);
-      Twin wide({7, 64}, options, options.weight_decay > 0);
+      Optimizers optimizers;
+      Twin dense(optimizers, {37}, options);
+      Twin narrow(optimizers, {7, 3}, options);
+      Twin wide(optimizers, {7, 64}, options, options.weight_decay > 0);
 
       for (int step = 0; step < std::ssize(touched); ++step) {
-        take_step(options, {narrow.sparse_step(touched[step], step), dense.dense_step(step),
-                            wide.sparse_step(touched[step], step)});
+        narrow.give_sparse(touched[step], step);
+        dense.give_dense(step);
+        wide.give_sparse(touched[step], step);
+        optimizers.step();
       }
       dense.check();
       narrow.check();
@@ -152,26 +196,24 @@ TEST_CASE("every option of SGD and Adam follows PyTorch's formulas, dense and ro
 TEST_CASE("one call updates many parameters, each with its own size and options") {
   for (const auto& family : {sgd_options, adam_options}) {
     constexpr int64_t small_ones = 70;
+    Optimizers optimizers;
     std::vector<Twin> twins;
     twins.reserve(edge_sizes.size() + 1 + small_ones);
 
     for (const int64_t size : edge_sizes) {
-      twins.emplace_back(Shape{size}, family[0], size % 3);
+      twins.emplace_back(optimizers, Shape{size}, family[0], size % 3);
     }
-    twins.emplace_back(Shape{9001}, family[0]);
+    twins.emplace_back(optimizers, Shape{9001}, family[0]);
     for (int64_t i = 0; i < small_ones; ++i) {
-      twins.emplace_back(Shape{i % 7 + 1}, family[i % family.size()]);
+      twins.emplace_back(optimizers, Shape{i % 7 + 1}, family[i % family.size()]);
     }
 
     for (int step = 0; step < 2; ++step) {
-      std::vector<ParameterUpdate> updates;
-      updates.reserve(twins.size());
-      for (Twin& twin : twins) {
-        updates.push_back(twin.dense_step(updates.size() + 100 * step));
+      for (size_t i = 0; i < twins.size(); ++i) {
+        twins[i].give_dense(i + 100 * step);
       }
-      take_step(family[0], updates);
+      optimizers.step();
     }
-    take_step(family[0], {});
 
     for (const Twin& twin : twins) {
       twin.check();
@@ -180,16 +222,21 @@ TEST_CASE("one call updates many parameters, each with its own size and options"
 }
 
 TEST_CASE("a parameter that was not used keeps its values, state and step count") {
-  for (const UpdateOptions& options : {sgd_options[3], adam_options[2]}) {
-    Twin always({20}, options);
-    Twin dense({20}, options);
-    Twin sparse({5, 4}, options);
+  for (const Options& options : {sgd_options[3], adam_options[2]}) {
+    Optimizers optimizers;
+    Twin always(optimizers, {20}, options);
+    Twin dense(optimizers, {20}, options);
+    Twin sparse(optimizers, {5, 4}, options);
 
     int step = 0;
     for (const double used : {0.0, 3.0, 0.0, 0.5}) {
       ++step;
-      take_step(options, {flagged(dense.dense_step(step, used > 0), used), always.dense_step(step),
-                          flagged(sparse.sparse_step({1, 4}, step, used > 0), used)});
+      always.give_dense(step);
+      dense.give_dense(step, used > 0);
+      sparse.give_sparse({1, 4}, step, used > 0);
+      dense.flag(used);
+      sparse.flag(used);
+      optimizers.step();
     }
     always.check();
     dense.check();
@@ -202,22 +249,49 @@ TEST_CASE("no update follows a bad id until the error has been thrown") {
   const Tensor bad_ids = on_device({9}, {1}, DType::int64);
   const Tensor out = empty({1, 4}, here());
 
-  for (const UpdateOptions& options : {sgd_options[0], adam_options[0]}) {
-    Twin dense({20}, options);
-    Twin sparse({5, 4}, options);
-    const std::vector<ParameterUpdate> skipped = {dense.dense_step(1, false),
-                                                  sparse.sparse_step({1}, 1, false)};
+  for (const Options& options : {sgd_options[0], adam_options[0]}) {
+    Optimizers optimizers;
+    Twin dense(optimizers, {20}, options);
+    Twin sparse(optimizers, {5, 4}, options);
+    dense.give_dense(1, false);
+    sparse.give_sparse({1}, 1, false);
 
     const auto faulty_step = [&] {
       kernels().index.select_rows(out, table, bad_ids);
-      take_step(options, skipped);
+      optimizers.step();
       synchronize(device());
     };
     CHECK_ERROR(faulty_step(), detail::bad_id_message(9, 2));
 
-    take_step(options, {dense.dense_step(2), sparse.sparse_step({3}, 2)});
+    dense.give_dense(2);
+    sparse.give_sparse({3}, 2);
+    optimizers.step();
     dense.check();
     sparse.check();
+  }
+}
+
+TEST_CASE("assign writes the values in use, and counts the step, unless it is flagged as unused") {
+  for (const size_t count : {3, 20}) {
+    const Tensor table = on_device(Values(6), {3, 2});
+    const Tensor step = on_device({4}, {}, DType::int64);
+
+    std::vector<detail::ParameterUpdate> updates = {
+        {.parameter = table,
+         .gradient = {on_device({1, 2, NAN, NAN}, {2, 2}), on_device({2, -1}, {2}, DType::int64)},
+         .step = step}};
+    while (updates.size() < count) {
+      updates.push_back({.parameter = on_device({NAN}, {1}), .gradient = {on_device({7}, {1})}});
+    }
+    updates[1].step = step.clone();
+    updates[1].used = on_device({0}, {});
+
+    kernels().optimizer.assign(updates);
+    CHECK_EQUAL(table, Values({0, 0, 0, 0, 1, 2}));
+    CHECK(step.item() == 5);
+    CHECK_EQUAL(updates[1].parameter, Values({NAN}));
+    CHECK(updates[1].step.item() == 4);
+    CHECK_EQUAL(updates.back().parameter, Values({7}));
   }
 }
 

@@ -17,20 +17,19 @@ struct Gradient {
 struct ParameterUpdate {
   Tensor parameter;  ///< float32
   Gradient gradient;
-  Tensor first_moment;   ///< like the parameter; for SGD the momentum buffer, absent without momentum
-  Tensor second_moment;  ///< Adam only
-  Tensor step;           ///< int64 scalar: the updates so far, to which the kernel adds 1
-  Tensor used;           ///< optional float32 scalar: if it is 0, nothing changes, `step` included
-  Tensor options;        ///< the bytes of an UpdateOptions
+  std::span<const Tensor> state = {};  ///< each like the parameter
+  Tensor step = {};     ///< optional int64 scalar: the updates so far, to which the kernel adds 1
+  Tensor used = {};     ///< optional float32 scalar: if it is 0, nothing changes, `step` included
+  Tensor options = {};  ///< what the rule reads of its options
 };
 
-/// Each call is one launch for all its dense parameters.
+/// Each call is one launch. The optimizers' own kernels are made from each back end's `update_loop`.
 class OptimizerKernels {
  public:
   virtual ~OptimizerKernels() = default;
 
-  virtual void sgd(std::span<const ParameterUpdate> updates) = 0;
-  virtual void adam(std::span<const ParameterUpdate> updates) = 0;
+  /// The update that sets each parameter, or its rows, to the gradient. It is skipped as any other is.
+  virtual void assign(std::span<const ParameterUpdate> updates) = 0;
 
   /// total (float32 scalar) = the sum of the squares of all values in use
   virtual void sum_of_squares(const Tensor& total, std::span<const Gradient> gradients) = 0;

@@ -6,6 +6,7 @@
 
 #include "../two_teams.h"
 #include "jobs.h"
+#include "optim/rules.h"
 
 namespace {
 
@@ -113,6 +114,19 @@ TEST_CASE("regions and ops with several outputs never call malloc") {
           const Tensor x = weight * 2;
           const auto [a, b] = autograd::record("fork", std::array{x, x}, {x}, backward);
           sum(a[0] + a[1] + b.transpose().select(1, 2) + weight[3]).backward();
+        }) == 0);
+}
+
+TEST_CASE("a steady step of a user's optimizer never calls malloc") {
+  const nn::Embedding table(10, 4, {.sparse = true});
+  optim::Custom<MyAdam> adam(table.parameters(), {.lazy = true});
+  const Tensor ids = arange(3);
+
+  CHECK(steady_allocations([&] {
+          adam.zero_grad();
+          sum(table(ids)).backward();
+          adam.step();
+          adam.set_lr(0.01);
         }) == 0);
 }
 
