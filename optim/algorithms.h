@@ -74,4 +74,18 @@ class AdamW : public detail::BuiltinOptimizer<AdamWOptions> {
   using BuiltinOptimizer::BuiltinOptimizer;
 };
 
+struct AdagradOptions {
+  double lr = 1e-2;
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+  bool lazy = false;
+};
+
+class Adagrad : public detail::BuiltinOptimizer<AdagradOptions> {
+ public:
+  using BuiltinOptimizer::BuiltinOptimizer;
+};
+
 }  // namespace tandem::optim
