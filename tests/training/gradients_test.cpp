@@ -3,10 +3,6 @@
 namespace tandem::test {
 namespace {
 
-Tensor parameter(Shape shape = {2}) {
-  return ones(std::move(shape), here()).requires_grad_();
-}
-
 /// A loss whose gradient is `slope` in every element of `weight`.
 Tensor ramp(const Tensor& weight, double slope) {
   return sum(weight * slope);

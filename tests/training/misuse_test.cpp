@@ -5,10 +5,6 @@
 namespace tandem::test {
 namespace {
 
-Tensor parameter(Shape shape = {2}) {
-  return ones(std::move(shape), here()).requires_grad_();
-}
-
 TEST_CASE("ranks with different parameters all get a list of the mismatches") {
   on_ranks(3, [](const dist::Group& world) {
     NamedTensors parameters = {{"same", parameter()}, {"weight", parameter({2, 3})}, {"bias", parameter()}};

@@ -4,8 +4,8 @@ namespace tandem::test {
 namespace {
 
 /// Layers of odd sizes in several buckets, so that slices end inside parameters and some are empty.
-struct Job {
-  Job(const dist::Group& group, const dist::GradientSyncOptions& options)
+struct ShardableJob {
+  ShardableJob(const dist::Group& group, const dist::GradientSyncOptions& options)
       : model(make_model()),
         sync(group, model.parameters(), options),
         adam(model.parameters(), {.lr = 0.01}) {}
@@ -59,8 +59,8 @@ TEST_CASE("a sharded optimizer follows a whole one, and loads its state before o
     const Tensor rows = rows_of(world);
 
     for (const DType dtype : {DType::float32, DType::bfloat16}) {
-      Job whole(world, {.bucket_bytes = 2000, .reduce_dtype = dtype});
-      Job sharded(world, {.bucket_bytes = 2000, .reduce_dtype = dtype, .shard_optimizer = true});
+      ShardableJob whole(world, {.bucket_bytes = 2000, .reduce_dtype = dtype});
+      ShardableJob sharded(world, {.bucket_bytes = 2000, .reduce_dtype = dtype, .shard_optimizer = true});
 
       for (int round = 0; round < 2; ++round) {
         whole.step(rows);
@@ -68,7 +68,7 @@ TEST_CASE("a sharded optimizer follows a whole one, and loads its state before o
         sharded.adam.load_state_dict(whole.adam.state_dict());
 
         // The second backward adds to the first.
-        for (Job* job : {&whole, &sharded}) {
+        for (ShardableJob* job : {&whole, &sharded}) {
           job->step(rows);
           job->backward(rows);
           job->adam.step();
@@ -117,9 +117,10 @@ TEST_CASE("sharding over N ranks cuts the memory of Adam's state to 1/N") {
 
 TEST_CASE("what would take a slice for the whole is refused") {
   on_ranks(2, [](const dist::Group& world) {
-    CHECK_ERROR(Job(world, {.shard_optimizer = world.rank() == 0}), "shard_optimizer is set on rank 0");
+    CHECK_ERROR(ShardableJob(world, {.shard_optimizer = world.rank() == 0}),
+                "shard_optimizer is set on rank 0");
 
-    Job job(world, {.shard_optimizer = true});
+    ShardableJob job(world, {.shard_optimizer = true});
     job.step(rows_of(world));
 
     CHECK_ERROR(job.model.parameters()[0].tensor.grad(), "only a slice of the gradient");

@@ -14,6 +14,10 @@ using Batch = std::vector<Tensor>;
 inline constexpr int64_t vocabulary = 40;
 inline constexpr int64_t width = 4;
 
+inline Tensor parameter(Shape shape = {2}) {
+  return ones(std::move(shape), here()).requires_grad_();
+}
+
 /// What both teams hold: a row-sparse table and a dense layer.
 struct Words : nn::Module {
   nn::EmbeddingBag& table =
