@@ -5,6 +5,13 @@
 
 #include <tandem/core/detail/elements.h>
 
+// Before -O3, GCC would leave a loop over the slopes as it is, and then not vectorise the one around it.
+#ifdef __CUDACC__
+#define TANDEM_UNROLL
+#else
+#define TANDEM_UNROLL _Pragma("GCC unroll 16")
+#endif
+
 namespace tandem::detail {
 
 // glibc has vector forms of some functions. Under names of our own, only the loops here learn of them.
@@ -37,7 +44,7 @@ struct Dual {
   /// The chain rule, for a `result` with these slopes with respect to `a` and `b`.
   TANDEM_HOST_DEVICE static Dual chain(float result, Dual a, float by_a, Dual b = {}, float by_b = 0) {
     Dual y = result;
-#pragma GCC unroll 16
+    TANDEM_UNROLL
     for (int i = 0; i < n; ++i) {
       y.slopes[i] = times(a.slopes[i], by_a) + times(b.slopes[i], by_b);
     }

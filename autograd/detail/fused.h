@@ -37,7 +37,7 @@ struct FusedPass {
 
   template <class Values>
   TANDEM_HOST_DEVICE static void finish(Values& values, int lane, Number y) {
-#pragma GCC unroll 16
+    TANDEM_UNROLL
     for (int i = 0; i < outputs; ++i) {
       values[i][lane] = is_backward ? values[operands - 1][lane] * y.slopes[i] : y.value;
     }
