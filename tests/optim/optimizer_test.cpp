@@ -67,6 +67,7 @@ const optim::AdamOptions lazily = {.lr = 0.05, .eps = 1e-3, .lazy = true};
 
 TEST_CASE("optimizers follow PyTorch's, with dense and with row-sparse gradients") {
   const optim::SGDOptions nesterov = {.lr = 0.1, .momentum = 0.8, .nesterov = true};
+  const optim::AdagradOptions slowing = {.lr = 0.1, .lr_decay = 0.2, .initial_accumulator_value = 0.01};
 
   for (const bool sparse : {false, true}) {
     CHECK_CLOSE(trained<optim::SGD>(sparse, optim::SGDOptions{.lr = 0.1}), answers().at("sgd"), 1e-6);
@@ -74,6 +75,7 @@ TEST_CASE("optimizers follow PyTorch's, with dense and with row-sparse gradients
     CHECK_CLOSE(trained<optim::SGD>(sparse, nesterov), answers().at("sgd_nesterov"), 1e-6);
     CHECK_CLOSE(trained<optim::Adam>(sparse, with_decay), answers().at("adam"), 1e-6);
     CHECK_CLOSE(trained<optim::AdamW>(sparse, optim::AdamWOptions{.lr = 0.05}), answers().at("adamw"), 1e-6);
+    CHECK_CLOSE(trained<optim::Adagrad>(sparse, slowing), answers().at("adagrad"), 1e-6);
   }
   CHECK_CLOSE(trained<optim::Adam>(true, lazily), answers().at("lazy_adam"), 1e-6);
 }
