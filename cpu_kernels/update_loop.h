@@ -35,7 +35,8 @@ template <size_t... k, class Rule, size_t count>
 }
 
 template <class Rule, size_t... k>
-void update_parameter(const ParameterUpdate& update, const Rule& rule, std::index_sequence<k...>) {
+[[gnu::always_inline]] inline void update_parameter(const ParameterUpdate& update, const Rule& rule,
+                                                    std::index_sequence<k...>) {
   const Arrays<1 + sizeof...(k)> arrays = {update.parameter.data<float>(), update.state[k].data<float>()...};
   const Gradient& gradient = update.gradient;
   const float* grads = gradient.values.data<float>();
