@@ -153,3 +153,40 @@ TEST_CASE("an id or label out of range is reported with the table's size") {
   CHECK_ERROR(cross_entropy(table, ids).item(), "label 7 is out of range for 3 classes");
   CHECK_ERROR(embedding(ids, table, {.padding_id = 5}), "padding id 5 is out of range");
 }
+
+TEST_CASE("where takes any dtype, numbers on both sides, and keeps out what it does not choose") {
+  const Tensor first = tensor<bool>({true, false}, device());
+  constexpr int64_t large = (int64_t{1} << 60) + 1;
+
+  CHECK_EQUAL(where(first, tensor<int64_t>({large, large}, device()), -1), tensor<int64_t>({large, -1}));
+  CHECK_EQUAL(where(first, ~first, first), tensor<bool>({false, false}));
+  CHECK_EQUAL(where(first, 0.5, -INFINITY), tensor({0.5, -INFINITY}));
+  CHECK(where(first, ones({}, here(DType::bfloat16)), ones({2}, here())).dtype() == DType::float32);
+
+  const Tensor x = tensor({1, NAN}, device()).requires_grad_();
+  const Tensor y = where(first, x, 0);
+  y.backward(tensor({3, INFINITY}, device()));
+  CHECK_EQUAL(y, tensor({1, 0}));
+  CHECK_EQUAL(x.grad(), tensor({3, 0}));
+
+  CHECK_ERROR(where(x, x, x), "where: tensor [2] is float32, not bool");
+  CHECK_ERROR(where(first, ones({3}, here()), 0), "where: shapes [2] and [3] do not broadcast");
+  CHECK_ERROR(where(first, arange(2, device()), 0.5), "where: 0.5 is not a value of int64");
+  CHECK_ERROR(where(first, arange(2, device()), x), "is int64, but tensor [2] is float32");
+}
+
+TEST_CASE("amax shares the gradient among equal maxima, keeps the dtype, and needs an element") {
+  const Tensor x = tensor({3, 1, 3, -2, -5, -4}, device()).reshape({2, 3}).requires_grad_();
+  amax(x, {1}).backward(tensor({1, 7}, device()));
+  CHECK_EQUAL(x.grad().reshape({6}), tensor({0.5, 0, 0.5, 7, 0, 0}));
+
+  for (const DType dtype : {DType::bfloat16, DType::int32, DType::boolean}) {
+    const Tensor largest = amax(x.detach().to(dtype).reshape({2, 1, 3}).expand({2, 2, 3}), {0, 2});
+    CHECK(largest.dtype() == dtype);
+    CHECK_EQUAL(largest, full({2}, 3).to(dtype));
+  }
+
+  CHECK(amax(full({}, -2, here())).item() == -2);
+  CHECK(amax(zeros({0, 3}, here()), {1}).shape() == Shape{0});
+  CHECK_ERROR(amax(zeros({0, 3}, here()), {0}), "amax: tensor [0, 3] has no elements to choose from");
+}

@@ -132,6 +132,22 @@ const Case cases[] = {
     {"cross_entropy_mean", entropy<Reduction::mean>},
     {"cross_entropy_sum", entropy<Reduction::sum>},
     {"cross_entropy_none", entropy<Reduction::none>},
+
+    {"where", [](In x) { return where(x[1] > 0, x[0], x[1]) + where(x[0] > 0, 2, x[0]); }},
+    {"amax",
+     [](In x) {
+       return amax(x[0], {0, 2}, true) + sum(amax(x[0], {1}));
+     }},
+    {"split",
+     [](In x) {
+       const std::vector<Tensor> parts = split(x[0], 2, 1);
+       return cat({parts[2], parts[1], parts[0]}, 1) + split(x[0], {1, 4}, -1)[0];
+     }},
+    {"stack",
+     [](In x) {
+       const std::vector<Tensor> rows = unbind(x[0], 1);
+       return stack({rows[1], rows[2]}, -1);
+     }},
 };
 
 const StateDict& answers() {
