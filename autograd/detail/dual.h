@@ -1,7 +1,6 @@
 #pragma once
 
 #include <bit>
-#include <cmath>
 
 #include <tandem/core/detail/elements.h>
 
@@ -14,23 +13,34 @@
 
 namespace tandem::detail {
 
-// glibc has vector forms of some functions. Under names of our own, only the loops here learn of them.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__CUDACC__)
-#define TANDEM_VECTOR_MATH(name, ...) \
-  [[gnu::simd("notinbranch"), gnu::const]] float name(__VA_ARGS__) noexcept __asm__(#name)
+// Not <cmath>, which would take names such as `y1` and `gamma` from every program that includes Tandem.
+namespace math {
+#ifdef __CUDACC__
+using ::cosf, ::erff, ::expf, ::fabsf, ::log1pf, ::logf, ::powf, ::sinf, ::sqrtf, ::tanhf;
 #else
-#define TANDEM_VECTOR_MATH(name, ...) using ::name
+
+// glibc has vector forms of some functions, and only the loops here learn of them.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define TANDEM_VECTORISED gnu::simd("notinbranch")
+#else
+#define TANDEM_VECTORISED
 #endif
 
-namespace math {
-TANDEM_VECTOR_MATH(expf, float);
-TANDEM_VECTOR_MATH(logf, float);
-TANDEM_VECTOR_MATH(sinf, float);
-TANDEM_VECTOR_MATH(cosf, float);
-TANDEM_VECTOR_MATH(powf, float, float);
-}  // namespace math
+[[gnu::const, TANDEM_VECTORISED]] float expf(float) noexcept __asm__("expf");
+[[gnu::const, TANDEM_VECTORISED]] float logf(float) noexcept __asm__("logf");
+[[gnu::const, TANDEM_VECTORISED]] float sinf(float) noexcept __asm__("sinf");
+[[gnu::const, TANDEM_VECTORISED]] float cosf(float) noexcept __asm__("cosf");
+[[gnu::const, TANDEM_VECTORISED]] float powf(float, float) noexcept __asm__("powf");
+[[gnu::const]] float erff(float) noexcept __asm__("erff");
+[[gnu::const]] float log1pf(float) noexcept __asm__("log1pf");
+[[gnu::const]] float tanhf(float) noexcept __asm__("tanhf");
 
-#undef TANDEM_VECTOR_MATH
+// clang-format off
+inline float fabsf(float x) { return __builtin_fabsf(x); }
+inline float sqrtf(float x) { return __builtin_sqrtf(x); }
+// clang-format on
+#endif
+}  // namespace math
 
 /// A dual number: a float, and its slopes with respect to `n` inputs. Arithmetic on these is forward-mode
 /// differentiation.
@@ -74,10 +84,10 @@ struct Dual {
   TANDEM_HOST_DEVICE friend bool operator>(Dual a, Dual b)  { return a.value > b.value; }
   TANDEM_HOST_DEVICE friend bool operator>=(Dual a, Dual b) { return a.value >= b.value; }
 
-  TANDEM_HOST_DEVICE friend Dual abs(Dual x)   { return chain(fabsf(x.value), x, (x > 0) - (x < 0)); }
+  TANDEM_HOST_DEVICE friend Dual abs(Dual x)   { return chain(math::fabsf(x.value), x, (x > 0) - (x < 0)); }
   TANDEM_HOST_DEVICE friend Dual relu(Dual x)  { return x <= 0 ? Dual(0) : x; }
   TANDEM_HOST_DEVICE friend Dual log(Dual x)   { return chain(math::logf(x.value), x, 1 / x.value); }
-  TANDEM_HOST_DEVICE friend Dual log1p(Dual x) { return chain(log1pf(x.value), x, 1 / (1 + x.value)); }
+  TANDEM_HOST_DEVICE friend Dual log1p(Dual x) { return chain(math::log1pf(x.value), x, 1 / (1 + x.value)); }
   TANDEM_HOST_DEVICE friend Dual sin(Dual x)   { return chain(math::sinf(x.value), x, math::cosf(x.value)); }
   TANDEM_HOST_DEVICE friend Dual cos(Dual x)   { return chain(math::cosf(x.value), x, -math::sinf(x.value)); }
   // clang-format on
@@ -94,12 +104,12 @@ struct Dual {
   }
 
   TANDEM_HOST_DEVICE friend Dual sqrt(Dual x) {
-    const float y = sqrtf(x.value);
+    const float y = math::sqrtf(x.value);
     return chain(y, x, 0.5f / y);
   }
 
   TANDEM_HOST_DEVICE friend Dual tanh(Dual x) {
-    const float y = tanhf(x.value);
+    const float y = math::tanhf(x.value);
     return chain(y, x, 1 - y * y);
   }
 
@@ -110,7 +120,7 @@ struct Dual {
 
   TANDEM_HOST_DEVICE friend Dual erf(Dual x) {
     constexpr float two_over_root_pi = 1.12837917f;
-    return chain(erff(x.value), x, two_over_root_pi * math::expf(-x.value * x.value));
+    return chain(math::erff(x.value), x, two_over_root_pi * math::expf(-x.value * x.value));
   }
 
   TANDEM_HOST_DEVICE friend Dual pow(Dual a, Dual b) {
@@ -122,12 +132,10 @@ struct Dual {
   /// As for tensors: NaN wins, and at a tie each side has half the slope.
   TANDEM_HOST_DEVICE friend Dual maximum(Dual a, Dual b) {
     if (a == b) return chain(a.value, a, 0.5f, b, 0.5f);
-    return a < b || std::isnan(b.value) ? b : a;
+    return a > b ? a : b > a ? b : a + b;
   }
 
-  TANDEM_HOST_DEVICE friend Dual minimum(Dual a, Dual b) {
-    return -maximum(-a, -b);
-  }
+  TANDEM_HOST_DEVICE friend Dual minimum(Dual a, Dual b) { return -maximum(-a, -b); }
 };
 
 }  // namespace tandem::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstring>
 #include <utility>
 
 #include <tandem/autograd/detail/dual.h>
@@ -53,8 +52,8 @@ template <class Functor, class Pass, size_t... input>
 
   for (int64_t first = 0; first < count; first += block) {
     const auto copy = [&](float* to, const float* from) {
-      count - first >= block ? std::memcpy(to, from, block * sizeof(float))
-                             : std::memcpy(to, from, (count - first) * sizeof(float));
+      count - first >= block ? __builtin_memcpy(to, from, block * sizeof(float))
+                             : __builtin_memcpy(to, from, (count - first) * sizeof(float));
     };
 
     for (int i = Pass::outputs; i < Pass::operands; ++i) {
