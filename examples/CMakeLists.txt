@@ -16,6 +16,7 @@ add_library(example_support STATIC
   text/task.cpp
   text/texts.cpp
   text/wordnet.cpp)
+tandem_unite(example_support)
 target_include_directories(example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(example_support SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(example_support
