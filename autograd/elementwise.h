@@ -20,7 +20,7 @@ namespace tandem {
 /// exp, log, log1p, sqrt, pow, sin, cos, tanh, sigmoid, erf, maximum and minimum.
 ///
 /// A call that nvcc compiles runs on any device, and any other on the CPU alone.
-template <bool for_gpus = TANDEM_FOR_GPUS, class Functor, std::same_as<Tensor>... Tensors>
+template <bool for_gpus = TANDEM_FOR_GPUS, class Functor, std::derived_from<Tensor>... Tensors>
 Tensor elementwise(const Functor& functor, const Tensors&... tensors) {
   static_assert(sizeof...(Tensors) >= 1 && 2 * sizeof...(Tensors) < detail::FusedKernel::max_operands,
                 "elementwise takes 1 to 16 tensors");

@@ -64,9 +64,20 @@ void end_export(DLManagedTensor* managed) {
   if (exported->stream) backend(exported->tensor).runtime.finish_stream(exported->stream);
 }
 
+/// Null for the legacy default stream, which is ordered with ours already.
+CUstream_st* stream_to_order(const char* op, CUstream_st* stream) {
+  constexpr uintptr_t legacy = 1, per_thread = 2;  // cudaStreamLegacy and cudaStreamPerThread
+  const auto handle = reinterpret_cast<uintptr_t>(stream);
+
+  if (handle == per_thread)
+    fail(op, ": cudaStreamPerThread is another stream on each thread; pass a created stream");
+  return handle == legacy ? nullptr : stream;
+}
+
 }  // namespace
 
 Tensor from_dlpack(DLManagedTensor* managed, CUstream_st* stream) {
+  stream = stream_to_order("from_dlpack", stream);
   if (!managed) fail("from_dlpack: the pointer is null");
 
   const DLTensor& given = managed->dl_tensor;
@@ -86,6 +97,7 @@ Tensor from_dlpack(DLManagedTensor* managed, CUstream_st* stream) {
 }
 
 DLManagedTensor* to_dlpack(const Tensor& tensor, CUstream_st* stream) {
+  stream = stream_to_order("to_dlpack", stream);
   Runtime& runtime = backend(tensor).runtime;
   if (stream) runtime.order_streams(runtime.native_stream(), stream);
 

@@ -26,6 +26,7 @@ struct BlobOptions {
 /// A tensor over memory that Tandem did not allocate. If this throws, the deleter is not called.
 Tensor from_blob(void* data, const Shape& shape, BlobOptions options = {});
 
+/// T is a dtype's own type. Pass raw storage, such as `uint16_t*`, as `void*` with a `dtype`.
 template <class T>
 Tensor from_blob(T* data, const Shape& shape, BlobOptions options = {}) {
   static_assert(!std::is_const_v<T>,

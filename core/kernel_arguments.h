@@ -16,7 +16,7 @@ void* checked_pointer(const char* kernel, Device device, const Tensor& tensor, D
 /// What a kernel gets for one of its parameters: a tensor's elements, or any other argument as it is.
 template <class Parameter, class Argument>
 decltype(auto) kernel_argument(const char* kernel, Device device, const Argument& argument) {
-  if constexpr (std::is_same_v<Argument, Tensor>) {
+  if constexpr (std::is_base_of_v<Tensor, Argument>) {
     static_assert(std::is_pointer_v<Parameter>, "a kernel takes a tensor as a pointer to its elements");
     using Element = std::remove_pointer_t<Parameter>;
 

@@ -56,6 +56,12 @@ void Context::find_code() {
              ? "Tandem needs sm_75 or newer"
              : text("Build again with -DCMAKE_CUDA_ARCHITECTURES=", compute_capability_));
   }
+  if (status == cudaErrorUnsupportedPtxVersion) {
+    cudaGetLastError();
+    fail(device_, " (", name_,
+         ") has only PTX in this build, which its driver is too old to compile. Update the ",
+         "driver, or build again with -DCMAKE_CUDA_ARCHITECTURES=", compute_capability_);
+  }
   check(status, "loading the kernels");
   code_architecture_ = attributes.ptxVersion;
 }

@@ -43,12 +43,13 @@ struct FusedPass {
   }
 };
 
-/// A ragged end is a whole block too, so that an element's result does not depend on where it lies.
+/// A ragged end is a whole block too, so that an element's result does not depend on where it lies. It is
+/// padded with a real element, since a functor that loops may never end on zeros.
 template <class Functor, class Pass, size_t... input>
 [[gnu::flatten]] void fused_loop(const void* functor, void* const* operands, int64_t count) {
   constexpr int block = 64;
   const Functor function = *static_cast<const Functor*>(functor);
-  float values[Pass::operands][block] = {};
+  float values[Pass::operands][block];
 
   for (int64_t first = 0; first < count; first += block) {
     const auto copy = [&](float* to, const float* from) {
@@ -58,6 +59,9 @@ template <class Functor, class Pass, size_t... input>
 
     for (int i = Pass::outputs; i < Pass::operands; ++i) {
       copy(values[i], static_cast<const float*>(operands[i]) + first);
+      for (int64_t lane = count - first; lane < block; ++lane) {
+        values[i][lane] = values[i][0];
+      }
     }
     for (int lane = 0; lane < block; ++lane) {
       Pass::finish(values, lane, function(Pass::input(values, lane, input)...));
@@ -82,14 +86,14 @@ __global__ void fused_kernel(const __grid_constant__ StridedLayout<Pass::operand
   const cuda::Place<n, Pass::operands> place(layout);
   if (place.is_past_end()) return;
 
-  cuda::Pack<float, n> values[Pass::operands];
+  cuda::Pack<float, n> values[Pass::operands] = {};
 #pragma unroll
   for (int i = Pass::outputs; i < Pass::operands; ++i) {
     values[i] = cuda::convert_all<float>(place.read(i, data.of[i]));
   }
 #pragma unroll
   for (int lane = 0; lane < n; ++lane) {
-    Pass::finish(values, lane, function(Pass::input(values, lane, input)...));
+    if (place.holds(lane)) Pass::finish(values, lane, function(Pass::input(values, lane, input)...));
   }
 #pragma unroll
   for (int i = 0; i < Pass::outputs; ++i) {

@@ -45,6 +45,10 @@ class Place {
     return available_ <= 0;
   }
 
+  __device__ bool holds(int element) const {
+    return element < available_;
+  }
+
   template <class T>
   __device__ Pack<T, n> read(int operand, const T* data) const {
     return load_some<n>(data + offsets_[operand], available_, layout_.strides[operand][0]);

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include <tandem/core/internal/backend.h>
-#include <tandem/cpu_kernels/large_product.h>
+#include <tandem/cpu_kernels/gemm/large.h>
 
 #include "support/testing.h"
 

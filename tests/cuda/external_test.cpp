@@ -112,6 +112,20 @@ TEST_CASE("an exported tensor is read after it was written, and before its memor
   }
 }
 
+TEST_CASE("the legacy stream's handle means the default stream, and a per-thread stream is refused") {
+  const Tensor x = ones({2}, here());
+  CHECK_ERROR(to_dlpack(x, cudaStreamPerThread),
+              "to_dlpack: cudaStreamPerThread is another stream on each thread");
+
+  DLManagedTensor* managed = to_dlpack(x, cudaStreamLegacy);
+  const auto graph = runtime().capture([&] {
+    managed->deleter(managed);
+    x.fill_(3);
+  });
+  graph->launch();
+  CHECK(sum(x).item() == 6);
+}
+
 TEST_CASE("another stream cannot join a capture through DLPack, and an export may end during one") {
   const OtherStream other;
   const Tensor x = zeros({8}, here());

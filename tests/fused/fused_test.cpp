@@ -46,6 +46,16 @@ struct Piecewise {
   }
 };
 
+/// It would never end on 0.
+struct Mantissa {
+  template <class T>
+  TANDEM_HOST_DEVICE T operator()(T x) const {
+    while (x < 1)
+      x *= 2;
+    return x;
+  }
+};
+
 Tensor fused_swiglu(const Tensors& x) {
   return elementwise(SwiGlu{}, x[0], x[1]);
 }
@@ -148,6 +158,17 @@ TEST_CASE("a functor may branch") {
   }
 }
 
+TEST_CASE("a functor sees no value but its tensors'") {
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    const Tensor x = tensor({0.375, 1.25, 0.5}, test::device()).to(dtype).requires_grad_();
+    const Tensor y = elementwise(Mantissa{}, x);
+    sum(y).backward();
+
+    CHECK_EQUAL(y.to(DType::float32), tensor({1.5, 1.25, 1}));
+    CHECK_EQUAL(x.grad().to(DType::float32), tensor({4, 1, 2}));
+  }
+}
+
 TEST_CASE("an overflow within a functor leaves its slopes finite, and a NaN stays one") {
   const Tensor gate = tensor({-200, 200, NAN}, test::device()).requires_grad_();
   const Tensor up = full({3}, 2, test::here()).requires_grad_();
@@ -168,6 +189,12 @@ TEST_CASE("only the inputs that require grad get one") {
 TEST_CASE("an element's bits do not depend on where it lies") {
   const Tensor x = noise({700});
   CHECK_EQUAL(fused_swiglu({x, x}).slice(0, 3, 700), fused_swiglu({x.slice(0, 3, 700), x.slice(0, 3, 700)}));
+}
+
+TEST_CASE("a user's optimizer may pass its learning rate to a fused op") {
+  optim::LearningRate lr = 0.5;
+  static_cast<Tensor&>(lr) = full({}, 0.5, test::here());
+  CHECK_CLOSE(elementwise(SwiGlu{}, full({}, 40, test::here()), lr), full({}, 20), 1e-6);
 }
 
 TEST_CASE("a fused op names what does not fit") {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/product_testing.h"
+#include "kernels/gemm_testing.h"
 
 namespace tandem::test {
 

@@ -2,7 +2,7 @@
 
 #include "gemm_testing.h"
 
-// Products as each back end dispatches them. tests/products forces each GPU kernel in turn.
+// GEMMs as each back end dispatches them. tests/gemm forces each GPU kernel in turn.
 
 using namespace tandem;
 using namespace tandem::test;

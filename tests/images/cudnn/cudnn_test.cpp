@@ -3,8 +3,8 @@
 
 #include <tandem/core/internal/backend.h>
 #include <tandem/cuda_kernels/check.h>
-#include <tandem/cuda_kernels/image/cudnn/library.h>
-#include <tandem/cuda_kernels/image/cudnn/problem.h>
+#include <tandem/cuda_kernels/conv/cudnn/library.h>
+#include <tandem/cuda_kernels/conv/cudnn/problem.h>
 
 #include "../image_testing.h"
 
