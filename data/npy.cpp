@@ -27,7 +27,7 @@ struct Range {
 };
 
 /// Checks the bytes that open the file, which say where its header lies.
-Range find_header(const InputFile& file) {
+Range find_npy_header(const InputFile& file) {
   constexpr int64_t longest_opening = 12;
   constexpr int64_t longest_header = 1 << 20;
 
@@ -52,7 +52,7 @@ Range find_header(const InputFile& file) {
   return header;
 }
 
-StoredType stored_type(const std::string& descr, const std::string& path) {
+StoredType npy_stored_type(const std::string& descr, const std::string& path) {
   using enum StoredType::Kind;
   const std::map<std::string, StoredType> types = {
       {"f2", {floating, 2}},         {"f4", {floating, 4}},         {"f8", {floating, 8}},
@@ -75,11 +75,11 @@ StoredType stored_type(const std::string& descr, const std::string& path) {
 }
 
 StoredArray find_array(const InputFile& file) {
-  const Range range = find_header(file);
+  const Range range = find_npy_header(file);
   const NpyHeader header = parse_npy_header(bytes_at(file, range.start, range.size), file.path());
 
   StoredArray array = {.offset = range.start + range.size,
-                       .type = stored_type(header.descr, file.path()),
+                       .type = npy_stored_type(header.descr, file.path()),
                        .shape = header.shape,
                        .column_major = header.fortran_order && header.shape.size() > 1};
   check_fills_file(array, file.size(), file.path());

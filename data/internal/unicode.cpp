@@ -18,7 +18,7 @@ struct Character {
   int64_t bytes;  ///< Negative if the text is not UTF-8 here.
 };
 
-const utf8proc_uint8_t* bytes_of(std::string_view text) {
+const utf8proc_uint8_t* utf8_bytes_of(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
 
@@ -30,7 +30,7 @@ Character first_character(std::string_view text) {
   if (is_ascii(text.front())) return {text.front(), 1};
 
   Character first = {};
-  first.bytes = utf8proc_iterate(bytes_of(text), std::ssize(text), &first.code);
+  first.bytes = utf8proc_iterate(utf8_bytes_of(text), std::ssize(text), &first.code);
   return first;
 }
 
@@ -56,7 +56,7 @@ std::string mapped(std::string_view text, int options) {
 
   utf8proc_uint8_t* result = nullptr;
   const utf8proc_ssize_t size =
-      utf8proc_map(bytes_of(text), std::ssize(text), &result,
+      utf8proc_map(utf8_bytes_of(text), std::ssize(text), &result,
                    static_cast<utf8proc_option_t>(options | UTF8PROC_STABLE | UTF8PROC_COMPOSE));
   if (size < 0) fail("text: ", utf8proc_errmsg(size));
 

@@ -10,13 +10,13 @@ using test::here;
 
 namespace {
 
-Tensor counting(int64_t count) {
+Tensor first_floats(int64_t count) {
   return arange(count, device()).to(DType::float32);
 }
 
 /// Another library's tensor, over 0, 1, 2, ...
 struct Foreign {
-  Tensor memory = counting(8);
+  Tensor memory = first_floats(8);
   std::vector<int64_t> shape = {2, 3};
   int deleted = 0;
 
@@ -33,7 +33,7 @@ struct Foreign {
 }  // namespace
 
 TEST_CASE("from_blob shares the memory, with any strides that a view could have") {
-  const Tensor memory = counting(6);
+  const Tensor memory = first_floats(6);
   const auto view = [&](const Shape& shape, const Shape& strides) {
     return from_blob(memory.data<float>(), shape, {.device = device(), .strides = strides});
   };
@@ -56,15 +56,15 @@ TEST_CASE("from_blob takes the dtype from the pointer") {
 }
 
 TEST_CASE("a copy between two tensors over one memory reads before it writes") {
-  const Tensor memory = counting(4000);
+  const Tensor memory = first_floats(4000);
   const Tensor later = from_blob(memory.data<float>() + 1, {3999}, {.device = device()});
 
   later.copy_(memory.slice(0, 0, 3999));
-  CHECK_EQUAL(later, counting(3999));
+  CHECK_EQUAL(later, first_floats(3999));
 }
 
 TEST_CASE("the deleter is called once, after the last view and the last backward that needs it") {
-  const Tensor memory = counting(4);
+  const Tensor memory = first_floats(4);
   std::vector<void*> deleted;
   const auto deleter = [&](void* data) { deleted.push_back(data); };
 
@@ -78,7 +78,7 @@ TEST_CASE("the deleter is called once, after the last view and the last backward
 }
 
 TEST_CASE("from_blob refuses what kernels cannot use, and leaves the memory with the caller") {
-  const Tensor memory = counting(8);
+  const Tensor memory = first_floats(8);
   const auto view = [&](void* data, const Shape& shape, const Shape& strides) {
     from_blob(data, shape,
               {.device = device(), .strides = strides, .deleter = [](void*) { FAIL_CHECK("deleted"); }});
@@ -97,7 +97,7 @@ TEST_CASE("from_blob refuses what kernels cannot use, and leaves the memory with
 TEST_CASE("to_dlpack describes a view, and keeps its memory until the deleter is called") {
   const int64_t before = memory_stats(device()).bytes_in_use;
   DLManagedTensor* managed =
-      to_dlpack(counting(6).requires_grad_().reshape({2, 3}).slice(1, 1, 3).transpose());
+      to_dlpack(first_floats(6).requires_grad_().reshape({2, 3}).slice(1, 1, 3).transpose());
   const DLTensor& described = managed->dl_tensor;
 
   CHECK(described.device.device_type == (device().is_cpu() ? kDLCPU : kDLCUDA));
@@ -135,7 +135,7 @@ TEST_CASE("from_dlpack honours the byte offset, and needs neither strides nor a 
   Foreign foreign;
   foreign.managed.dl_tensor.byte_offset = 8;
 
-  CHECK_EQUAL(from_dlpack(&foreign.managed), (counting(6) + 2).reshape({2, 3}));
+  CHECK_EQUAL(from_dlpack(&foreign.managed), (first_floats(6) + 2).reshape({2, 3}));
   CHECK(foreign.deleted == 1);
 
   foreign.managed.deleter = nullptr;

@@ -16,8 +16,8 @@ size_t distinct_tables(const Reported& run) {
 }
 
 /// Runs the job on each number of ranks, and compares with one rank on the CPU.
-void check_like_one_cpu_rank(const std::string& job, const std::string& device,
-                             const std::vector<int>& rank_counts, double tolerance) {
+void check_main_job_like_one_cpu_rank(const std::string& job, const std::string& device,
+                                      const std::vector<int>& rank_counts, double tolerance) {
   const Reported expected(main_job + job + " --ranks 1");
   const std::string command = "shared_embedding " + job + " --device " + device;
 
@@ -86,13 +86,13 @@ TEST_CASE("every layout of ranks ends with the weights of one process") {
 
 TEST_CASE("a team with fewer labelled rows than ranks trains like one process") {
   const ScratchFolder folder;
-  check_like_one_cpu_rank(topics_flag(folder, 30) + " --labels 1 --steps 5", "cpu", {4}, 1e-5);
+  check_main_job_like_one_cpu_rank(topics_flag(folder, 30) + " --labels 1 --steps 5", "cpu", {4}, 1e-5);
 }
 
 TEST_CASE("a corpus beyond the memory budget trains alike on any number of ranks") {
   const ScratchFolder folder;
   const std::string job = " --labelled " + folder.write("many.tsv", three_topics(20'000));
-  check_like_one_cpu_rank(job + " --memory-budget 1 --steps 5", "cpu", {4}, 1e-5);
+  check_main_job_like_one_cpu_rank(job + " --memory-budget 1 --steps 5", "cpu", {4}, 1e-5);
 }
 
 TEST_CASE("text that the job cannot use is refused with the file and the cause") {
@@ -112,12 +112,12 @@ TEST_CASE("text that the job cannot use is refused with the file and the cause")
 
 TEST_CASE("the main job on one GPU trains like the CPU" * doctest::test_suite("gpu")) {
   const ScratchFolder folder;
-  check_like_one_cpu_rank(topics_flag(folder, 30) + " --steps 4", "cuda", {1, 2}, 1e-4);
+  check_main_job_like_one_cpu_rank(topics_flag(folder, 30) + " --steps 4", "cuda", {1, 2}, 1e-4);
 }
 
 TEST_CASE("the main job on several GPUs trains like the CPU" * doctest::test_suite("gpus")) {
   const ScratchFolder folder;
-  check_like_one_cpu_rank(topics_flag(folder, 30) + " --steps 4", "cuda", {4}, 1e-4);
+  check_main_job_like_one_cpu_rank(topics_flag(folder, 30) + " --steps 4", "cuda", {4}, 1e-4);
 }
 
 TEST_CASE("on WordNet the main job is as good as PyTorch's, in bf16 too" * doctest::test_suite("slow")) {
@@ -135,5 +135,5 @@ TEST_CASE("with few labels, sharing the table gains three points" * doctest::tes
 }
 
 TEST_CASE("on WordNet, four GPUs train like the CPU" * doctest::test_suite("slow-gpus")) {
-  check_like_one_cpu_rank("--steps 20", "cuda", {4}, 1e-3);
+  check_main_job_like_one_cpu_rank("--steps 20", "cuda", {4}, 1e-3);
 }

@@ -11,14 +11,14 @@ using namespace tandem::test;
 
 namespace {
 
-Outcome run(const std::string& event, int ranks, int victim = -1, const std::string& deadline = "1e6") {
+Outcome run_alone(const std::string& event, int ranks, int victim = -1, const std::string& deadline = "1e6") {
   return Process({TANDEM_SCENARIO, event, std::to_string(ranks), std::to_string(victim), deadline}).wait();
 }
 
 }  // namespace
 
 TEST_CASE("a program starts its own ranks, and the library prints nothing") {
-  const Outcome outcome = run("nothing", 4);
+  const Outcome outcome = run_alone("nothing", 4);
   INFO(outcome.output);
 
   CHECK(outcome.status == 0);
@@ -27,8 +27,8 @@ TEST_CASE("a program starts its own ranks, and the library prints nothing") {
 }
 
 TEST_CASE("without a launcher or a GPU there is one rank") {
-  CHECK(run("nothing", 0).output == "rank 0 of 1 has the sum 1\n");
-  CHECK(run("throw", 0, 0).output == "error: the disk is full\n");
+  CHECK(run_alone("nothing", 0).output == "rank 0 of 1 has the sum 1\n");
+  CHECK(run_alone("throw", 0, 0).output == "error: the disk is full\n");
 }
 
 TEST_CASE("jobs that start at once find free ports and keep apart") {
@@ -40,7 +40,7 @@ TEST_CASE("jobs that start at once find free ports and keep apart") {
 }
 
 TEST_CASE("ranks on one machine use loopback only") {
-  const Outcome outcome = run("sockets", 3);
+  const Outcome outcome = run_alone("sockets", 3);
   INFO(outcome.output);
 
   CHECK(count_of(outcome.output, "socket on ") >= 3 * 3);
@@ -55,56 +55,57 @@ TEST_CASE("the cores are divided among the ranks, unless a number of threads is 
 }
 
 TEST_CASE("when a rank fails all end, and its cause is shown once") {
-  check_single_cause(run("kill", 3, 2), "error: rank 2: killed by signal 9", 128 + 9);
-  check_single_cause(run("abort", 3, 1), "error: rank 1: killed by signal 6", 128 + 6);
-  check_single_cause(run("exit", 3, 1), "error: rank 1: exited with status 3", 3);
+  check_single_cause(run_alone("kill", 3, 2), "error: rank 2: killed by signal 9", 128 + 9);
+  check_single_cause(run_alone("abort", 3, 1), "error: rank 1: killed by signal 6", 128 + 6);
+  check_single_cause(run_alone("exit", 3, 1), "error: rank 1: exited with status 3", 3);
 
   for (const int victim : {0, 2}) {
     const std::string rank = "error: rank " + std::to_string(victim);
-    check_single_cause(run("throw", 3, victim), rank + ": the disk is full\n");
-    check_single_cause(run("throw-uncaught", 3, victim),
+    check_single_cause(run_alone("throw", 3, victim), rank + ": the disk is full\n");
+    check_single_cause(run_alone("throw-uncaught", 3, victim),
                        rank + ": uncaught exception: nobody catches this\n");
   }
 }
 
 TEST_CASE("an error that all ranks meet is shown once") {
-  check_single_cause(run("throw-everywhere", 4), "the disk is full");
-  check_single_cause(run("init-twice", 2), "dist::init: it was called before");
+  check_single_cause(run_alone("throw-everywhere", 4), "the disk is full");
+  check_single_cause(run_alone("init-twice", 2), "dist::init: it was called before");
 }
 
 TEST_CASE("ranks that are in no call end too") {
-  check_single_cause(run("kill-while-others-compute", 3, 1), "error: rank 1: killed by signal 9", 128 + 9);
+  check_single_cause(run_alone("kill-while-others-compute", 3, 1), "error: rank 1: killed by signal 9",
+                     128 + 9);
 }
 
 TEST_CASE("when rank 0 is killed, one of the others says so, and all end") {
   for (const char* event : {"kill", "kill-while-others-compute"}) {
-    check_single_cause(run(event, 3, 0), "error: rank 0: killed or crashed", 128 + 9);
+    check_single_cause(run_alone(event, 3, 0), "error: rank 0: killed or crashed", 128 + 9);
   }
 }
 
 TEST_CASE("when rank 0 exits with a status, the others end in silence") {
-  const Outcome outcome = run("exit", 3, 0);
+  const Outcome outcome = run_alone("exit", 3, 0);
   CHECK(outcome.status == 3);
   CHECK(outcome.output == std::string());
 }
 
 TEST_CASE("a stopped rank is named as such, even if it is the one that supervises") {
   for (const int victim : {0, 1}) {
-    const Outcome outcome = run("stop", 2, victim, "1");
+    const Outcome outcome = run_alone("stop", 2, victim, "1");
     check_single_cause(outcome, "did not take part within 1 s; a signal or a debugger had stopped rank " +
                                     std::to_string(victim));
   }
 }
 
 TEST_CASE("a rank that ends before it joins is not waited for") {
-  check_single_cause(run("throw-before-init", 2), "error: rank 1: there is no such file");
-  check_single_cause(run("return-before-init", 2), "error: rank 1: ended before it called dist::init");
+  check_single_cause(run_alone("throw-before-init", 2), "error: rank 1: there is no such file");
+  check_single_cause(run_alone("return-before-init", 2), "error: rank 1: ended before it called dist::init");
 }
 
 TEST_CASE("a failure after rank 0 has finished still fails the run") {
-  check_single_cause(run("late-throw", 2, 1), "error: rank 1: the disk is full");
-  check_single_cause(run("late-exit", 2, 1), "error: rank 1: exited with status 3", 3);
-  check_single_cause(run("late-stop", 2, 1, "1.5"),
+  check_single_cause(run_alone("late-throw", 2, 1), "error: rank 1: the disk is full");
+  check_single_cause(run_alone("late-exit", 2, 1), "error: rank 1: exited with status 3", 3);
+  check_single_cause(run_alone("late-stop", 2, 1, "1.5"),
                      "error: rank 1: still running 1.5 s after rank 0 finished");
 }
 

@@ -32,7 +32,7 @@ struct Reference {
   }
 };
 
-void check_against_pytorch(Precision precision, double tolerance) {
+void check_gpt_against_pytorch(Precision precision, double tolerance) {
   const Reference reference;
 
   set_precision(precision);
@@ -47,8 +47,8 @@ void check_against_pytorch(Precision precision, double tolerance) {
 }  // namespace
 
 TEST_CASE("the GPT's loss and gradients are PyTorch's") {
-  check_against_pytorch(Precision::float32, 5e-6);
-  check_against_pytorch(Precision::bfloat16, 4e-2);
+  check_gpt_against_pytorch(Precision::float32, 5e-6);
+  check_gpt_against_pytorch(Precision::bfloat16, 4e-2);
 }
 
 TEST_CASE("ranks and micro-batches weigh by their tokens, of which some have none") {
