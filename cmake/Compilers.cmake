@@ -57,6 +57,11 @@ if(TANDEM_SANITIZE)
   add_link_options(-fsanitize=${TANDEM_SANITIZE})
 endif()
 
+# For the modules that only wait for files, sockets and the library's kernels: -O3 would double their build time.
+function(tandem_optimise_lightly target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 # For the modules with hot loops on the CPU.
 function(tandem_use_vector_instructions target)
   if(TANDEM_NATIVE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")

@@ -31,6 +31,17 @@ std::string to_string(const Shape& shape) {
 
 namespace detail {
 
+std::string joined_parts(std::initializer_list<TextPart> parts) {
+  std::string joined;
+  for (const TextPart& part : parts)
+    joined += part.text();
+  return joined;
+}
+
+void fail_with_parts(std::initializer_list<TextPart> parts) {
+  throw Error(joined_parts(parts));
+}
+
 std::string number_text(double value) {
   char digits[32];
   return {digits, std::to_chars(digits, std::end(digits), value).ptr};

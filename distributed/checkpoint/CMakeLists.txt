@@ -15,4 +15,5 @@ tandem_module(checkpoint USES parallel HEADERS checkpoint.h SOURCES
   stop_signals.cpp
   tracked.cpp)
 
+tandem_optimise_lightly(tandem_checkpoint)
 target_link_libraries(tandem_checkpoint PRIVATE nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)

@@ -13,4 +13,5 @@ tandem_module(launch USES core SOURCES
   store/server.cpp
   store/socket.cpp)
 
+tandem_optimise_lightly(tandem_launch)
 target_link_libraries(tandem_launch PRIVATE Threads::Threads)
