@@ -16,4 +16,5 @@ tandem_module(checkpoint USES parallel HEADERS checkpoint.h SOURCES
   tracked.cpp)
 
 tandem_optimise_lightly(tandem_checkpoint)
+target_compile_options(tandem_checkpoint PRIVATE -fopenmp-simd)
 target_link_libraries(tandem_checkpoint PRIVATE nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)

@@ -26,12 +26,14 @@ bool is_ready(const std::shared_future<std::string>& task) {
 template <class T>
 bool any_nan(const Tensor& tensor) {
   const T* values = tensor.data<T>();
-  bool found = false;
+  const int64_t count = tensor.numel();
+  int found = 0;
 
-  for (int64_t i = 0, count = tensor.numel(); i < count; ++i) {
+#pragma omp simd reduction(| : found)
+  for (int64_t i = 0; i < count; ++i) {
     found |= std::isnan(static_cast<float>(values[i]));
   }
-  return found;
+  return found != 0;
 }
 
 /// Checkpoints of a run that has diverged would push out the good ones.
