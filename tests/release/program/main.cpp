@@ -174,8 +174,9 @@ bool learns(const nn::Module& model, optim::Optimizer optimizer, const std::func
 void models() {
   const TextModel text;
   const Tensor ids = randint(0, 8, {2, 5});
-  EXPECT(learns(text, optim::AdamW(text.parameters(), {.lr = 0.01, .beta2 = 0.99}),
-                [&] { return cross_entropy(text(ids).reshape({10, 8}), ids.reshape({10}) * 0, {.ignore_index = -100}); }));
+  EXPECT(learns(text, optim::AdamW(text.parameters(), {.lr = 0.01, .beta2 = 0.99}), [&] {
+    return cross_entropy(text(ids).reshape({10, 8}), ids.reshape({10}) * 0, {.ignore_index = -100});
+  }));
 
   const nn::Sequential cnn{nn::Conv2d(1, 4, 3, {.padding = 1}),
                            nn::BatchNorm(4, {.activation = Activation::relu}), nn::MaxPool2d(2),
