@@ -25,8 +25,8 @@ Tensor elementwise(const Functor& functor, const Tensors&... tensors) {
   static_assert(sizeof...(Tensors) >= 1 && 2 * sizeof...(Tensors) < detail::FusedKernel::max_operands,
                 "elementwise takes 1 to 16 tensors");
   static_assert(
-      std::is_trivially_copyable_v<Functor>,
-      "a functor is copied to the device, so it may hold only plain values: pass tensors as arguments");
+      std::is_trivially_copy_assignable_v<Functor> && std::is_trivially_copyable_v<Functor>,
+      "a functor is kept for backward: make it a struct of plain fields, with no references or captures");
 
   using Indices = std::index_sequence_for<Tensors...>;
   const Operand inputs[] = {tensors...};
@@ -40,3 +40,10 @@ Tensor elementwise(const Functor& functor, const Tensors&... tensors) {
 }
 
 }  // namespace tandem
+
+// nvcc only warns of a helper that lacks the mark, and its kernel computes garbage. So a program's first use
+// of the mark makes that an error.
+#ifdef __CUDACC__
+#undef TANDEM_HOST_DEVICE
+#define TANDEM_HOST_DEVICE _Pragma("nv_diag_error 20011, 20014") __host__ __device__ __forceinline__
+#endif

@@ -101,8 +101,12 @@ class Checker {
       has_effect_ |= x.grad().defined();
       const Values claimed = x.grad().defined() ? x.grad().to_vector() : Values(x.numel());
 
+      float largest = 0;
+      for (const float value : claimed)
+        largest = std::max(largest, std::abs(value));
+
       for (int64_t element = 0; element < x.numel(); ++element)
-        check_element(outputs, input, index_of(element, x.shape()), claimed[element]);
+        check_element(outputs, input, index_of(element, x.shape()), claimed[element], largest);
     }
   }
 
@@ -122,13 +126,17 @@ class Checker {
     if (total.requires_grad()) total.backward();
   }
 
-  void check_element(const Outputs& outputs, size_t input, const Shape& index, double claimed) {
+  void check_element(const Outputs& outputs, size_t input, const Shape& index, double claimed,
+                     double largest) {
     Tensor element = inputs_[input].detach();
     for (const int64_t position : index)
       element = element[position];
 
+    // Small gradients, such as those of a mean over many elements, would all pass within `atol`.
     const auto tolerance = [&](const Slope& slope) {
-      return options_.atol + options_.rtol * std::abs(slope.value);
+      const double scaled = options_.atol * std::max(100 * largest, 1e-3) + 8 * slope.rounding;
+      const double atol = slope.rounding > 0 ? std::min(options_.atol, scaled) : options_.atol;
+      return atol + options_.rtol * std::abs(slope.value);
     };
     const auto agrees = [&](const Slope& slope) {
       return std::abs(claimed - slope.value) <= tolerance(slope);

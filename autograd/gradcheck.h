@@ -9,7 +9,8 @@
 
 namespace tandem::autograd {
 
-/// A gradient passes if |backward's - measured| <= atol + rtol * |measured|.
+/// A gradient passes if |backward's - measured| <= atol + rtol * |measured|. Where all of an input's
+/// gradient is below 0.01, `atol` shrinks with it.
 struct GradcheckOptions {
   /// The step of the central differences. By default it is 1/128, and where that disagrees, steps down to the
   /// smallest that float32's rounding allows. So a nearby kink or a large output is no failure.

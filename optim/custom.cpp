@@ -2,6 +2,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/no_grad.h>
 #include <tandem/optim/custom.h>
 #include <tandem/optim/internal/parameter_group.h>
@@ -16,6 +17,16 @@ Tensor copy_of(const Tensor& source, const Tensor& ids) {
   Tensor rows = empty({ids.numel(), source.size(1)}, source.options());
   backend(source).index.select_rows(rows, source, ids);
   return rows;
+}
+
+/// The shape in which a rule sees `tensor`. A shard keeps its parameter's number of dimensions, by which
+/// rules tell a bias from a weight.
+Shape shape_shown(const Tensor& tensor, const ParameterUpdate& target) {
+  const Tensor& ids = target.gradient.ids;
+  Shape shape = ids.defined() ? Shape{ids.numel(), tensor.size(1)} : tensor.shape();
+
+  if (target.whole_dim > 1) shape.resize(target.whole_dim, 1);
+  return shape;
 }
 
 }  // namespace
@@ -36,7 +47,14 @@ class CustomGroup final : public ParameterGroup {
       optim::Update copies = copies_of(target);
       static_cast<Tensor&>(rule_.lr) = target.options.clone();
 
+      const Tensor parameter = copies.parameter;
+      const PooledVector<Tensor> state = copies.state_;
       rule_.update(copies);
+
+      check_written("parameter", parameter, copies.parameter);
+      for (size_t k = 0; k < state.size(); ++k) {
+        check_written(declared().state[k].name, state[k], copies.state_[k]);
+      }
       write_back(copies, target);
     }
   }
@@ -51,14 +69,22 @@ class CustomGroup final : public ParameterGroup {
     const Tensor rows = ids.defined() ? maximum(ids, 0) : ids;
 
     optim::Update copies(declared());
-    copies.parameter = copy_of(target.parameter, rows);
-    copies.grad = target.gradient.values.clone();
+    copies.parameter = copy_of(target.parameter, rows).reshape(shape_shown(target.parameter, target));
+    copies.grad = target.gradient.values.clone().reshape(copies.parameter.shape());
     copies.steps_so_far_ = target.step;
 
     for (const Tensor& state : target.state) {
-      copies.state_.push_back(copy_of(state, rows));
+      copies.state_.push_back(copy_of(state, rows).reshape(shape_shown(state, target)));
     }
     return copies;
+  }
+
+  /// A rule that assigns to its own copy of a handle would lose the result without a word.
+  void check_written(std::string_view role, const Tensor& before, const Tensor& after) const {
+    if (after.is_same(before) && version_of(after) == 0) {
+      fail(name(), ": the update never writes '", role,
+           "'; take it as `Tensor&`, and its memory by mutable_data");
+    }
   }
 
   void write_back(const optim::Update& copies, const ParameterUpdate& target) const {
@@ -75,14 +101,16 @@ class CustomGroup final : public ParameterGroup {
   ParameterUpdate assignment(std::string_view role, const Tensor& to, const Tensor& from,
                              const ParameterUpdate& target) const {
     const Tensor& ids = target.gradient.ids;
-    const Shape shape = ids.defined() ? Shape{ids.numel(), to.size(1)} : to.shape();
+    const Shape shape = shape_shown(to, target);
 
     if (!from.defined()) fail(name(), ": the update leaves '", role, "' undefined");
     if (from.shape() != shape || from.dtype() != to.dtype() || from.device() != to.device()) {
       fail(name(), ": the update turns '", role, "' from ", to.dtype(), " ", shape, " on ", to.device(),
            " into ", from.dtype(), " ", from.shape(), " on ", from.device());
     }
-    return {.parameter = to, .gradient = {from.contiguous(), ids}, .used = target.used};
+    return {.parameter = to,
+            .gradient = {ids.defined() ? from.contiguous() : from.contiguous().reshape(to.shape()), ids},
+            .used = target.used};
   }
 
   UserRule rule_;

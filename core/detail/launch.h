@@ -14,7 +14,7 @@ namespace tandem::detail {
 
 struct LaunchShape {
   dim3 grid;
-  dim3 block;
+  dim3 block = 0;           ///< Left out, it is an error rather than one thread.
   size_t shared_bytes = 0;  ///< Dynamic shared memory, up to the GPU's limit for one block.
 };
 

@@ -67,7 +67,10 @@ void OptimizerState::plan_update(Slot& slot, Leaf& leaf) {
 
   updates_.emplace_back(slot.parameter, std::move(part.gradient), slot.state, slot.step, std::move(part.used),
                         slot.options);
-  if (part.slice) updates_.back().parameter = part.slice->of(slot.parameter);
+  if (part.slice) {
+    updates_.back().parameter = part.slice->of(slot.parameter);
+    updates_.back().whole_dim = slot.parameter.dim();
+  }
 
   planned_.push_back({&group, &leaf.placement()});
 }

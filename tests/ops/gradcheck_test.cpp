@@ -114,3 +114,19 @@ TEST_CASE("gradcheck refuses a check that could show nothing") {
   CHECK_ERROR(gradcheck([&](In) { return x * 2; }, {x}), "the function must use its arguments");
   CHECK_ERROR(gradcheck([](In x) { return x[0] * rand({2}, here()); }, {x}), "different results");
 }
+
+TEST_CASE("gradcheck tells right from wrong where all gradients are far below atol") {
+  const auto scaled_by = [](double factor) {
+    return [=](const std::vector<Tensor>& x) {
+      const Tensor y = 1e-3 * mean(x[0].detach() * x[0].detach());
+      return autograd::record("tiny", y, {x[0]}, [=, x = autograd::Saved(x[0])](autograd::Backward& pass) {
+        pass.give(0, pass.grad() * *x * (factor * 2e-3 / 16));
+      });
+    };
+  };
+  const Tensor x = rand({16}, test::here()).requires_grad_();
+
+  CHECK_NOTHROW(autograd::gradcheck(scaled_by(1), {x}));
+  CHECK_ERROR(autograd::gradcheck(scaled_by(-1), {x}), "by finite differences");
+  CHECK_ERROR(autograd::gradcheck(scaled_by(0), {x}), "by finite differences");
+}

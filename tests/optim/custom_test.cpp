@@ -206,6 +206,11 @@ TEST_CASE("a rule's mistakes are named, and change nothing") {
   CHECK_ERROR(step_with([](optim::Update& u) { u.state("kept") = {}; }), "leaves 'kept' undefined");
   CHECK_ERROR(step_with([](optim::Update& u) { u.state("kept") = sum(u.grad); }),
               "Scripted: the update turns 'kept' from float32 [2]");
+  CHECK_ERROR(step_with([](optim::Update& u) {
+                Tensor copy = u.state("kept");
+                copy = copy + 1;
+              }),
+              "the update never writes 'kept'");
   CHECK_EQUAL(x, ones({2}));
   CHECK_EQUAL(x.grad(), ones({2}));
 

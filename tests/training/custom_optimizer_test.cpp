@@ -92,6 +92,34 @@ TEST_CASE("users' optimizers of any granularity do under shard_optimizer what th
   });
 }
 
+struct HalveMatrices {
+  static constexpr const char* name = "HalveMatrices";
+  static constexpr auto granularity = optim::Granularity::element;
+
+  optim::LearningRate lr = 0.5;
+
+  void declare(optim::Declaration&) {}
+  void update(optim::Update& update) const {
+    update.parameter *= update.parameter.dim() > 1 ? lr * 1 : lr * 2;
+  }
+};
+
+TEST_CASE("a shard keeps the dimensions by which a rule tells a weight from a bias") {
+  on_ranks(2, [](const dist::Group& world) {
+    const Tensor weight = ones({3, 50}, here()).requires_grad_();
+    const Tensor bias = ones({3}, here()).requires_grad_();
+    const NamedTensors parameters = {{"weight", weight}, {"bias", bias}};
+
+    dist::GradientSync sync(world, parameters, {.shard_optimizer = true});
+    optim::Custom<HalveMatrices> optimizer(parameters);
+    sync.backward(sum(weight) + sum(bias), 1);
+    optimizer.step();
+
+    CHECK_EQUAL(weight, full({3, 50}, 0.5));
+    CHECK_EQUAL(bias, ones({3}));
+  });
+}
+
 TEST_CASE("users' optimizers skip a step that is not finite, and a parameter that no rank used") {
   on_ranks(2, [](const dist::Group& world) {
     for (const bool is_sharded : {false, true}) {

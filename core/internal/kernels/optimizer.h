@@ -18,9 +18,10 @@ struct ParameterUpdate {
   Tensor parameter;  ///< float32
   Gradient gradient;
   std::span<const Tensor> state = {};  ///< each like the parameter
-  Tensor step = {};     ///< optional int64 scalar: the updates so far, to which the kernel adds 1
-  Tensor used = {};     ///< optional float32 scalar: if it is 0, nothing changes, `step` included
-  Tensor options = {};  ///< what the rule reads of its options
+  Tensor step = {};       ///< optional int64 scalar: the updates so far, to which the kernel adds 1
+  Tensor used = {};       ///< optional float32 scalar: if it is 0, nothing changes, `step` included
+  Tensor options = {};    ///< what the rule reads of its options
+  int64_t whole_dim = 0;  ///< if `parameter` is a flat shard, the dimensions of the whole
 };
 
 /// Each call is one launch. The optimizers' own kernels are made from each back end's `update_loop`.
