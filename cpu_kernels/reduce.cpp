@@ -52,7 +52,9 @@ auto reduce_row(const T* in, int64_t length) {
   if (rows > 0) {
     typename Reducer::Partial partials[width];
     reduce_columns<Reducer>(partials, in, rows, width, width, width, 1);
-    result = std::accumulate(partials, partials + width, result, Reducer::combine);
+    for (const auto& partial : partials) {
+      result = Reducer::combine(result, partial);
+    }
   }
   for (int64_t i = rows * width; i < length; ++i) {
     result = Reducer::combine(result, Reducer::of(in[i], i));
