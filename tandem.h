@@ -30,6 +30,7 @@
 #include <tandem/distributed/init.h>
 #include <tandem/distributed/monitor.h>
 #include <tandem/distributed/pipeline.h>
+#include <tandem/distributed/sharded_table.h>
 #include <tandem/nn/dropout.h>
 #include <tandem/nn/image_layers.h>
 #include <tandem/nn/layers.h>

@@ -22,6 +22,7 @@ tandem_module(core SOURCES
   internal/file.cpp
   internal/graph_cache.cpp
   internal/graph_inputs.cpp
+  internal/host_mirror.cpp
   internal/region.cpp
   internal/safetensors_header.cpp
   internal/stored_type.cpp

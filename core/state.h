@@ -23,6 +23,16 @@ struct StateDict {
     int64_t offset = 0;
   };
 
+  /// The rows `first`, `first + stride` and so on of a tensor that has `whole` rows.
+  struct Rows {
+    int64_t whole = 0;
+    int64_t first = 0;
+    int64_t stride = 1;
+
+    int64_t count() const { return (whole - first + stride - 1) / stride; }
+    bool operator==(const Rows&) const = default;
+  };
+
   std::map<std::string, Tensor> tensors = {};
   std::map<std::string, std::string> metadata = {};
 
@@ -30,6 +40,7 @@ struct StateDict {
 
   std::vector<std::string> per_rank = {};    ///< Tensors in which each rank has values of its own.
   std::map<std::string, Slice> slices = {};  ///< Tensors that are sharded. They are loaded whole.
+  std::map<std::string, Rows> rows = {};     ///< Tensors that are one rank's rows of a sharded table.
 
   /// The tensor of that name. Throws if there is none.
   const Tensor& at(const std::string& name) const;

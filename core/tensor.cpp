@@ -123,9 +123,10 @@ void Tensor::zero_grad() const {
 namespace detail {
 
 void replace_data(const Tensor& tensor, const Tensor& other) {
-  std::shared_ptr<GradSlot> grad_slot = tensor.impl().grad_slot;
-  tensor.impl() = other.impl();
-  tensor.impl().grad_slot = std::move(grad_slot);
+  TensorImpl replacement = other.impl();
+  replacement.grad_slot = tensor.impl().grad_slot;
+  replacement.table_tag = tensor.impl().table_tag;
+  tensor.impl() = std::move(replacement);
 }
 
 uint64_t version_of(const Tensor& tensor) {

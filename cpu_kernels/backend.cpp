@@ -124,6 +124,7 @@ Backend& cpu_backend() {
       .attention = *new cpu::Attentions,
       .conv = *new cpu::Convolutions,
       .embedding = *cpu::make_embedding_kernels().release(),
+      .routing = *cpu::make_routing_kernels().release(),
       .loss = *cpu::make_loss_kernels().release(),
       .optimizer = *cpu::make_optimizer_kernels().release(),
   };

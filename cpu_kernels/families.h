@@ -12,6 +12,7 @@ std::unique_ptr<ReduceKernels> make_reduce_kernels();
 std::unique_ptr<IndexKernels> make_index_kernels();
 std::unique_ptr<GemmKernels> make_gemm_kernels();
 std::unique_ptr<EmbeddingKernels> make_embedding_kernels();
+std::unique_ptr<RoutingKernels> make_routing_kernels();
 std::unique_ptr<LossKernels> make_loss_kernels();
 std::unique_ptr<OptimizerKernels> make_optimizer_kernels();
 

@@ -30,11 +30,12 @@ struct Gpu {
   Attentions attention{context};
   Convolutions conv{context};
   Embeddings embedding{context};
+  Routing routing{context};
   Losses loss{context};
   Optimizers optimizer{context};
 
-  Backend backend{runtime, elementwise, random, reduce,    index, *gemm,
-                  norm,    attention,   conv,   embedding, loss,  optimizer};
+  Backend backend{runtime,   elementwise, random,    reduce,  index, *gemm,    norm,
+                  attention, conv,        embedding, routing, loss,  optimizer};
 };
 
 std::atomic<bool> has_gpu_in_use = false;

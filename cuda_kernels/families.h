@@ -66,6 +66,12 @@ struct Attentions final : Family<AttentionKernels> {
   void backward(const AttentionTensors& grads, const Attention& attention) override;
 };
 
+struct Routing final : Family<RoutingKernels> {
+  using Family::Family;
+
+  void route(std::span<const Route> routes) override;
+};
+
 struct Embeddings final : Family<EmbeddingKernels> {
   using Family::Family;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 
 #include <tandem/core/state.h>
@@ -33,11 +34,15 @@ struct SkippedSteps {
   std::string causes = {};  ///< "the loss of rank 2 was not finite in 3 steps"
 };
 
+/// A mean over this rank's `count` samples. See `GradientSync::backward`.
+struct CountedLoss {
+  Tensor loss;
+  Operand count;
+};
+
 /// Gives every rank the gradients that one process would compute from all their data.
 ///
 /// A team's loss is the mean over its ranks' samples, and the objective is the sum of the teams' losses.
-/// In a team of one rank, `backward` is plain backward, so one process trains several models on
-/// `sync.backward(first_loss + second_loss, 1)`.
 ///
 /// All calls but `accumulate` and `skipped_steps` are collective: the team's ranks, and all that they share
 /// with, make them in the same order.
@@ -58,8 +63,16 @@ class GradientSync {
   /// or a tensor of one element. With a count of 0 the loss is ignored, and may be left undefined.
   void backward(const Tensor& loss, Operand count);
 
+  /// For a team that trains several models: the objective is the sum of the losses, each of them the mean
+  /// over its own samples on all the team's ranks. Every rank lists the same losses, if need be with a count
+  /// of 0.
+  ///
+  ///   sync.backward({{cbow_loss, contexts.size()}, {classifier_loss, texts.size()}});
+  void backward(std::initializer_list<CountedLoss> losses);
+
   /// Adds a micro-batch without communicating. The step's last one goes to `backward`.
   void accumulate(const Tensor& loss, Operand count);
+  void accumulate(std::initializer_list<CountedLoss> losses);
 
   /// Scales the gradients so that their 2-norm, over this team and all that it shares with, is at most
   /// `max_norm`. Returns the norm before, on the device.

@@ -3,6 +3,7 @@
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/gradient_sum.h>
 #include <tandem/autograd/internal/leaf.h>
+#include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
@@ -57,7 +58,36 @@ void Leaf::receive(const RowSparse& gradient) {
   } else {
     rows_ = gradient;
   }
+  host_ids_.reset();
   ++gradients_received_;
+}
+
+void Vertex::receive(const RowTerms& terms) {
+  EmbeddingKernels& kernels = backend(options_.device).embedding;
+  receive(kernels.sum_by_id(terms.ids, terms.values, terms.scales, shape_[0], terms.padding_id));
+}
+
+void Leaf::receive(const RowTerms& terms) {
+  std::optional<PooledVector<Tensor>> known = rows_.defined() ? std::move(host_ids_) : PooledVector<Tensor>();
+  Vertex::receive(terms);
+
+  if (!known || !terms.host_ids.defined()) return;
+  known->push_back(terms.host_ids);
+  host_ids_ = std::move(known);
+}
+
+void sum_rows(std::span<Leaf* const>) {}
+
+void scatter_rows(std::span<const ScatteredRows> gradients) {
+  for (const auto& [leaf, values, names, used_names] : gradients) {
+    const RowSparse& rows = leaf->rows();
+    const ParameterUpdate update = {values, leaf->gradient()};
+    backend(values).optimizer.assign({&update, 1});
+
+    const Tensor is_used = zeros({names.numel(), 1}, values.options());
+    backend(values).index.add_rows(is_used, {rows.ids, ones({rows.ids.numel(), 1}, values.options())});
+    used_names.copy_(where(is_used.reshape(names.shape()) > 0, names, -1));
+  }
 }
 
 void Leaf::receive(const Region& region, const Tensor& values) {

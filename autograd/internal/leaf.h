@@ -22,6 +22,7 @@ class Leaf final : public Vertex {
 
   void receive(const Tensor& gradient) override;
   void receive(const RowSparse& gradient) override;
+  void receive(const RowTerms& terms) override;
   void receive(const Region& region, const Tensor& values) override;
   Tensor buffer() override;
 
@@ -31,6 +32,9 @@ class Leaf final : public Vertex {
   /// The gradient, if it is of that kind.
   Tensor dense() const { return has_dense_ ? dense_ : Tensor(); }
   const RowSparse& rows() const { return rows_; }
+
+  /// Tensors on the host that hold the id of every row of a row-sparse gradient, unless some are unknown.
+  const std::optional<PooledVector<Tensor>>& host_ids() const { return host_ids_; }
 
   /// The gradient as kernels take it: all of it, or the placement's slice.
   Gradient gradient() const;
@@ -64,6 +68,7 @@ class Leaf final : public Vertex {
   Tensor dense_;  ///< Contiguous, allocated on first use and then kept.
   bool has_dense_ = false;
   RowSparse rows_;
+  std::optional<PooledVector<Tensor>> host_ids_;
   bool expects_rows_ = false;
   int64_t gradients_received_ = 0;
   std::unique_ptr<Placement> placement_;
@@ -71,5 +76,18 @@ class Leaf final : public Vertex {
 
 /// Null unless `tensor` is a leaf that requires grad.
 Leaf* leaf_of(const Tensor& tensor);
+
+/// Makes the sums of these leaves' row-sparse gradients, in launches that they share.
+void sum_rows(std::span<Leaf* const> leaves);
+
+/// A row-sparse gradient, written out at the rows' own places.
+struct ScatteredRows {
+  Leaf* leaf;
+  Tensor values;      ///< Like the leaf. Rows without a gradient are left as they are.
+  Tensor names;       ///< int32, one for each row of the leaf
+  Tensor used_names;  ///< Gets the names of the rows that have a gradient, and -1 for the others.
+};
+
+void scatter_rows(std::span<const ScatteredRows> gradients);
 
 }  // namespace tandem::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tandem/core/internal/grad_slot.h>
-#include <tandem/core/row_sparse.h>
+#include <tandem/core/internal/kernels/embedding.h>
 
 namespace tandem::detail {
 
@@ -16,6 +16,7 @@ class Vertex : public GradSlot {
   /// Adds a gradient of this vertex's shape, dtype and device.
   virtual void receive(const Tensor& gradient) = 0;
   virtual void receive(const RowSparse& gradient) = 0;
+  virtual void receive(const RowTerms& terms);
 
   /// Adds a gradient that is zero outside `region`. Only the first one costs a pass over the whole.
   virtual void receive(const Region& region, const Tensor& values) = 0;

@@ -5,6 +5,8 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/host_mirror.h>
+#include <tandem/core/internal/table_tag.h>
 
 namespace tandem {
 
@@ -22,12 +24,14 @@ int64_t check_lookup(const char* op, const Tensor& ids, const Tensor& table,
   if (table.dim() != 2 || table.dtype() != DType::float32) {
     fail(op, ": the table is ", table.dtype(), " ", table.shape(), ", not float32 [rows, width]");
   }
-  if (padding_id && (*padding_id < 0 || *padding_id >= table.size(0))) {
+
+  const TableTag* tag = table_tag(table);
+  if (!tag && padding_id && (*padding_id < 0 || *padding_id >= table.size(0))) {
     fail(op, ": padding id ", *padding_id, " is out of range for a table of ", table.size(0), " rows");
   }
 
   check_same_device(op, ids, table);
-  return padding_id.value_or(no_id);
+  return tag ? tag->padding_for_lookup(op, padding_id) : padding_id.value_or(no_id);
 }
 
 /// Tells a GradientSync, before backward, that this table's gradient will be rows.
@@ -42,14 +46,15 @@ struct LookupBackward {
   int64_t bags;
   int64_t padding_id;
   bool sparse;
+  Tensor host_ids;
 
   void operator()(Backward& pass) const {
     Vertex& table = *Node::of(pass).input(0);
     const Tensor grad = pass.grad().reshape({bags, table.shape()[1]});
+    if (sparse) return table.receive(RowTerms{*ids, grad, scales, padding_id, host_ids});
+
     const RowSparse rows =
         backend(grad).embedding.sum_by_id(*ids, grad, scales, table.shape()[0], padding_id);
-
-    if (sparse) return table.receive(rows);
 
     const Tensor dense = pass.buffer(0);
     densify(dense, rows);
@@ -69,9 +74,10 @@ Tensor embedding(const Tensor& ids, const Tensor& table, const EmbeddingOptions&
   const Tensor rows = empty(std::move(shape), table.options());
   backend(table).index.select_rows(rows, table.detach().contiguous(), slots);
 
-  if (options.sparse) announce_rows(table);
+  const bool sparse = options.sparse || table_tag(table);
+  if (sparse) announce_rows(table);
   return record("embedding", rows, {table},
-                LookupBackward{Saved(slots), {}, ids.numel(), padding_id, options.sparse});
+                LookupBackward{Saved(slots), {}, ids.numel(), padding_id, sparse, host_mirror(ids)});
 }
 
 Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagOptions& options) {
@@ -85,9 +91,10 @@ Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagO
   const Tensor scales = options.mode == Pooling::mean ? empty({bags}, table.options()) : Tensor();
   backend(table).embedding.pool(pooled, scales, table.detach().contiguous(), slots, padding_id);
 
-  if (options.sparse) announce_rows(table);
+  const bool sparse = options.sparse || table_tag(table);
+  if (sparse) announce_rows(table);
   return record("embedding_bag", pooled, {table},
-                LookupBackward{Saved(slots), scales, bags, padding_id, options.sparse});
+                LookupBackward{Saved(slots), scales, bags, padding_id, sparse, host_mirror(ids)});
 }
 
 }  // namespace tandem

@@ -13,6 +13,7 @@
 #include <tandem/core/internal/kernels/optimizer.h>
 #include <tandem/core/internal/kernels/random.h>
 #include <tandem/core/internal/kernels/reduce.h>
+#include <tandem/core/internal/kernels/routing.h>
 #include <tandem/core/internal/runtime.h>
 
 namespace tandem::detail {
@@ -34,6 +35,7 @@ struct Backend {
   AttentionKernels& attention;
   ConvKernels& conv;
   EmbeddingKernels& embedding;
+  RoutingKernels& routing;
   LossKernels& loss;
   OptimizerKernels& optimizer;
 };

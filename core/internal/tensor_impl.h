@@ -8,6 +8,7 @@
 namespace tandem::detail {
 
 class Storage;
+struct TableTag;
 
 struct TensorImpl {
   std::shared_ptr<Storage> storage;
@@ -20,6 +21,7 @@ struct TensorImpl {
   bool contiguous = true;
 
   std::shared_ptr<GradSlot> grad_slot;  ///< Null unless the tensor requires grad.
+  std::shared_ptr<TableTag> table_tag;  ///< Null unless it belongs to a sharded table. Views have none.
 };
 
 /// A view that autograd does not follow, `offset` elements from the first of `base`. Nothing is checked.

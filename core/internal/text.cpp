@@ -3,6 +3,7 @@
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/kernels/loss.h>
+#include <tandem/core/internal/kernels/routing.h>
 
 namespace tandem {
 
@@ -60,6 +61,12 @@ std::string bytes_text(int64_t bytes) {
   char digits[32];
   std::snprintf(digits, sizeof(digits), "%.1f %ciB", amount, *prefix);
   return digits;
+}
+
+std::string overflow_message(int64_t capacity) {
+  return text("fetch: the ids on the GPU need more than the ", capacity,
+              " rows from one rank that their copy on ",
+              "the host did; a kernel that writes ids must take their address from mutable_data");
 }
 
 std::string bad_id_message(int64_t id, int64_t table_rows) {

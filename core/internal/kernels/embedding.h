@@ -6,6 +6,16 @@
 
 namespace tandem::detail {
 
+/// What the backward of a lookup adds to its table's gradient. `ids` holds an equal number of slots for each
+/// bag, and each slot adds values[bag] * scales[bag] to the row of its id, unless that is padding or bad.
+struct RowTerms {
+  Tensor ids;
+  Tensor values;       ///< float32 [bags, width]
+  Tensor scales = {};  ///< optional float32 [bags]
+  int64_t padding_id = no_id;
+  Tensor host_ids = {};  ///< The same ids on the host, in any layout, if they can be had without a wait.
+};
+
 /// Tables, ids and bad ids are as for IndexKernels.
 class EmbeddingKernels {
  public:

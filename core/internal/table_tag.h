@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/kernels/index.h>
+#include <tandem/core/internal/tensor_impl.h>
+#include <tandem/core/state.h>
+
+namespace tandem::detail {
+
+/// Marks a tensor as a rank's rows of a sharded table, or as rows that were fetched from one. It stays with
+/// the tensor through freezing, tying and a move to another device.
+struct TableTag {
+  virtual ~TableTag() = default;
+
+  std::optional<StateDict::Rows> owned = {};  ///< Absent for fetched rows, and for a table of one owner.
+  int64_t padding_id = no_id;                 ///< As the user knows it.
+  int64_t padding_row = no_id;                ///< Where that row is in this tensor.
+
+  /// The padding id for the kernels of a lookup in this tensor, given the one in the lookup's options.
+  int64_t padding_for_lookup(const char* op, std::optional<int64_t> given) const {
+    if (owned) fail(op, ": this rank has only some rows of the table; fetch those that it needs first");
+    if (given && *given != padding_id) {
+      fail(op, ": the padding id is ", *given, ", but the ShardedTable was made with ",
+           padding_id == no_id ? "none" : text(padding_id));
+    }
+    return padding_row;
+  }
+};
+
+inline TableTag* table_tag(const Tensor& tensor) {
+  return tensor.impl().table_tag.get();
+}
+
+/// Which rows of its table `tensor` is, unless it is a whole tensor.
+inline std::optional<StateDict::Rows> owned_rows(const Tensor& tensor) {
+  const TableTag* tag = table_tag(tensor);
+  return tag ? tag->owned : std::nullopt;
+}
+
+}  // namespace tandem::detail

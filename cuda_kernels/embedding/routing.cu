@@ -1,0 +1,209 @@
+// Finds the distinct rows that a rank needs from each owner of a sharded table.
+//
+// Each id becomes a key that orders it by table, owner and row, so that one sort serves all tables. A key's
+// column is then the number of distinct keys between its owner's first and itself.
+
+#include "lane_groups.cuh"
+#include "sorted_ids.cuh"
+
+namespace tandem::detail::cuda {
+namespace {
+
+constexpr int most_routes = 32;
+
+struct RoutedTable {
+  int32_t* wanted;
+  int32_t* local_ids;
+  int64_t rows, padding_id;
+  uint32_t first_key, first_slot;
+  uint32_t owners, rows_of_owner, capacity;
+
+  __device__ bool has_padding() const { return padding_id != no_id; }
+  __device__ int padding_row() const { return has_padding() ? padding_id % owners * capacity : 0; }
+};
+
+struct RoutedTables {
+  int count;
+  RoutedTable tables[most_routes];
+
+  __device__ const RoutedTable& of_key(uint32_t key) const {
+    int table = count - 1;
+    while (tables[table].first_key > key) {
+      --table;
+    }
+    return tables[table];
+  }
+};
+
+struct RoutedLookups {
+  struct {
+    const void* ids;
+    int count, first_slot;
+    short table;
+    bool is_wide;
+  } of[2 * most_routes];
+};
+
+/// Each blockIdx.y takes one lookup. The first lookup of a table also clears its `wanted`.
+__global__ void routing_keys_kernel(int64_t* keys, const __grid_constant__ RoutedTables tables,
+                                    const __grid_constant__ RoutedLookups lookups, FaultRecord faults) {
+  const auto& lookup = lookups.of[blockIdx.y];
+  const RoutedTable& table = tables.tables[lookup.table];
+  await_previous_kernel();
+
+  for (int64_t i = thread_number(); i < lookup.count; i += thread_count()) {
+    const int64_t id = lookup.is_wide ? static_cast<const int64_t*>(lookup.ids)[i]
+                                      : static_cast<const int32_t*>(lookup.ids)[i];
+    const int64_t slot = lookup.first_slot + i;
+    int64_t key = -1;
+
+    if (!in_range(id, table.rows)) {
+      report(faults, {Fault::bad_id, id, table.rows});
+    } else if (id != table.padding_id) {
+      const auto row = static_cast<uint32_t>(id);
+      key = table.first_key + row % table.owners * table.rows_of_owner + row / table.owners;
+    }
+
+    keys[table.first_slot + slot] = key;
+    table.local_ids[slot] = table.padding_row();
+  }
+
+  if (lookup.first_slot > 0) return;
+  for (int64_t i = thread_number(); i < table.owners * table.capacity; i += thread_count()) {
+    table.wanted[i] = table.has_padding() && i == table.padding_row() ? table.padding_id / table.owners : -1;
+  }
+}
+
+/// How many distinct keys are less than `key`, which is at most the one at position `end`.
+__device__ int distinct_below(const SortedIds& sorted, uint32_t key, int end) {
+  int position = 0;
+  while (position < end) {
+    const int middle = (position + end) / 2;
+    sorted.keys[middle] < key ? position = middle + 1 : end = middle;
+  }
+
+  int distinct = sorted.distinct.before(position / chunk_size);
+  for (int i = position / chunk_size * chunk_size; i < position; ++i) {
+    distinct += i == 0 || sorted.keys[i] != sorted.keys[i - 1];
+  }
+  return distinct;
+}
+
+/// A thread for each chunk.
+__global__ void place_routed_kernel(const __grid_constant__ RoutedTables tables, SortedIds sorted,
+                                    FaultRecord faults) {
+  const int chunk = thread_number();
+  await_previous_kernel();
+  if (chunk >= sorted.chunks) return;
+
+  uint32_t previous = chunk > 0 ? sorted.keys[chunk * chunk_size - 1] : sorted.dropped;
+  int distinct = sorted.distinct.before(chunk);
+  uint32_t first_of_owner = sorted.dropped;
+  int before_owner = 0;
+
+  for (int position = chunk * chunk_size; position < (chunk + 1) * chunk_size; ++position) {
+    const uint32_t key = sorted.keys[position];
+    if (key == sorted.dropped) return;
+
+    const RoutedTable& table = tables.of_key(key);
+    const uint32_t owner = (key - table.first_key) / table.rows_of_owner;
+    const uint32_t row = (key - table.first_key) % table.rows_of_owner;
+
+    if (key - row != first_of_owner) {
+      first_of_owner = key - row;
+      before_owner = distinct_below(sorted, first_of_owner, position);
+    }
+
+    const bool is_new = key != previous;
+    previous = key;
+    distinct += is_new;
+
+    const uint32_t column = table.has_padding() + distinct - 1 - before_owner;
+    if (column >= table.capacity) return report(faults, {Fault::overflow, 0, table.capacity});
+
+    const uint32_t place = owner * table.capacity + column;
+    if (is_new) table.wanted[place] = row;
+    table.local_ids[sorted.slots[position] - table.first_slot] = place;
+  }
+}
+
+void make_routing_keys(const Context& context, const Tensor& keys, const RoutedTables& tables,
+                       std::span<const Route> routes) {
+  RoutedLookups lookups;
+  unsigned count = 0;
+  int64_t longest = 1;
+
+  const auto run = [&] {
+    const dim3 grid(std::min<int64_t>(ceil_div(longest, usual_block), 8 * context.sm_count()), count);
+    launch(context, routing_keys_kernel, {.grid = grid, .block = usual_block}, keys.data<int64_t>(), tables,
+           lookups, context.faults());
+    count = 0;
+  };
+
+  for (short table = 0; table < tables.count; ++table) {
+    int first_slot = 0;
+
+    for (const Tensor& ids : routes[table].ids) {
+      if (count == std::size(lookups.of)) run();
+
+      const int slots = ids.numel();
+      lookups.of[count++] = {ids.raw_data(), slots, first_slot, table, ids.dtype() == DType::int64};
+      first_slot += slots;
+      longest = std::max<int64_t>(longest, slots);
+    }
+  }
+  run();
+}
+
+}  // namespace
+
+void Routing::route(std::span<const Route> routes) {
+  RoutedTables tables = {};
+  int64_t key_count = 0;
+  int64_t slots = 0;
+
+  for (const Route& route : routes) {
+    const int64_t its_keys = route.owners() * route.most_rows_of_owner();
+    if (its_keys > UINT32_MAX) {
+      fail("fetch: a table of ", route.table_rows, " rows is beyond a GPU's limit of ",
+           UINT32_MAX - route.owners() + 1);
+    }
+    if (tables.count == most_routes || key_count + its_keys > UINT32_MAX) break;
+
+    tables.tables[tables.count++] = {.wanted = route.wanted.data<int32_t>(),
+                                     .local_ids = route.local_ids.data<int32_t>(),
+                                     .rows = route.table_rows,
+                                     .padding_id = route.padding_id,
+                                     .first_key = static_cast<uint32_t>(key_count),
+                                     .first_slot = static_cast<uint32_t>(slots),
+                                     .owners = static_cast<uint32_t>(route.owners()),
+                                     .rows_of_owner = static_cast<uint32_t>(route.most_rows_of_owner()),
+                                     .capacity = static_cast<uint32_t>(route.capacity())};
+    key_count += its_keys;
+    slots += route.local_ids.numel();
+  }
+  check_id_count(slots);
+
+  const Tensor keys = empty({slots}, {.dtype = DType::int64, .device = context_.device()});
+  make_routing_keys(context_, keys, tables, routes);
+
+  if (slots > 0) {
+    using Distinct = RunningCount<block_sort_chunks>;
+    const int chunks = ceil_div(slots, chunk_size);
+    const Scratch<uint32_t> sorted_keys(context_, chunks * chunk_size);
+    const Scratch<uint32_t> sorted_slots(context_, chunks * chunk_size);
+    const Scratch<int> counts(context_, Distinct::words_for(chunks));
+
+    const auto dropped = static_cast<uint32_t>(key_count);
+    const UnsortedIds unsorted = {Indices(keys), static_cast<int>(slots), -1, dropped};
+    const SortedIds sorted = {sorted_keys.data(), sorted_slots.data(), chunks, dropped,
+                              Distinct(counts.data(), chunks, context_.tickets())};
+    (chunks <= block_sort_chunks ? sort_in_block : sort_on_device)(context_, unsorted, sorted);
+
+    launch(context_, place_routed_kernel, one_thread_each(chunks), tables, sorted, context_.faults());
+  }
+
+  if (tables.count < std::ssize(routes)) route(routes.subspan(tables.count));
+}
+
+}  // namespace tandem::detail::cuda
