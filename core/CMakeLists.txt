@@ -24,6 +24,7 @@ tandem_module(core SOURCES
   internal/graph_inputs.cpp
   internal/host_mirror.cpp
   internal/region.cpp
+  internal/row_demand.cpp
   internal/safetensors_header.cpp
   internal/stored_type.cpp
   internal/text.cpp

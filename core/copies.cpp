@@ -1,6 +1,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/elementwise.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/host_mirror.h>
 #include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 
@@ -62,7 +63,14 @@ const std::byte* end_of(const TensorImpl& tensor) {
 }  // namespace
 
 Tensor Tensor::to(Device device) const {
-  return device == this->device() ? *this : copy_of("to", *this, {.dtype = dtype(), .device = device});
+  if (device == this->device()) return *this;
+
+  // A batch is mirrored. More than this is taken for a dataset, which must not stay on the host as well.
+  constexpr int64_t largest_batch_bytes = 16 << 20;
+
+  Tensor copy = copy_of("to", *this, {.dtype = dtype(), .device = device});
+  if (this->device().is_cpu() && nbytes() <= largest_batch_bytes) mirror_ids({&copy, 1}, {this, 1});
+  return copy;
 }
 
 Tensor Tensor::to(DType dtype) const {

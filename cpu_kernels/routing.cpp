@@ -24,7 +24,9 @@ void route_one(const Route& route) {
   IdSort pairs(route.local_ids.numel(), owners << row_bits);
   int64_t slot = 0;
 
-  for (const Tensor& ids : route.ids) {
+  for (const Tensor& given : route.ids) {
+    const Tensor ids = given.contiguous();
+
     with_ids(ids, [&](const auto* id) {
       check_ids(id, ids.numel(), route.table_rows, no_id);
 
@@ -40,7 +42,7 @@ void route_one(const Route& route) {
   for (int64_t group = 0, groups = pairs.sort(); group < groups; ++group, ++column) {
     const int64_t key = pairs.id(pairs.start(group));
     if (key >> row_bits != owner) column = has_padding;
-    if (column >= capacity) throw Error(overflow_message(capacity));
+    if (column >= capacity) throw Error(overflow_message());
 
     owner = key >> row_bits;
     const auto place = static_cast<int32_t>(owner * capacity + column);
@@ -55,6 +57,12 @@ void route_one(const Route& route) {
 class Router final : public RoutingKernels {
  public:
   void route(std::span<const Route> routes) override { std::ranges::for_each(routes, route_one); }
+
+  void check_unused(std::span<const Tensor> ids) override {
+    for (const Tensor& id : ids) {
+      if (*id.data<int64_t>() != RowSparse::unused) throw Error(overflow_message());
+    }
+  }
 };
 
 }  // namespace

@@ -70,6 +70,7 @@ struct Routing final : Family<RoutingKernels> {
   using Family::Family;
 
   void route(std::span<const Route> routes) override;
+  void check_unused(std::span<const Tensor> ids) override;
 };
 
 struct Embeddings final : Family<EmbeddingKernels> {

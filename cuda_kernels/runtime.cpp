@@ -117,7 +117,7 @@ void CudaRuntime::throw_if_faulted() {
   // The flag falls in stream order: what is queued by now still skips its updates, and reports nothing new.
   check(cudaMemsetAsync(record.raised, 0, sizeof(int), context_.stream()), "clearing a fault");
 
-  if (fault.kind == Fault::overflow) throw Error(overflow_message(fault.limit));
+  if (fault.kind == Fault::overflow) throw Error(overflow_message());
   throw Error(fault.kind == Fault::bad_id ? bad_id_message(fault.value, fault.limit)
                                           : bad_label_message(fault.value, fault.limit));
 }

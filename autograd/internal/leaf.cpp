@@ -33,6 +33,7 @@ Tensor Leaf::grad() const {
 void Leaf::zero_grad() {
   has_dense_ = false;
   rows_ = {};
+  placement().after_zero_grad(*this);
 }
 
 void Leaf::receive(const Tensor& gradient) {

@@ -37,6 +37,9 @@ class Placement {
   /// The running backward pass has nothing more to add to the gradient.
   virtual void on_gradient_ready(Leaf&) {}
 
+  /// The gradient was dropped.
+  virtual void after_zero_grad(Leaf&) {}
+
   /// Whether the gradient is still this rank's alone, which makes clipping or stepping an error.
   virtual bool awaits_reduction(const Leaf&) const { return false; }
 

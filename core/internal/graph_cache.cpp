@@ -4,6 +4,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/graph_cache.h>
 #include <tandem/core/internal/hash.h>
+#include <tandem/core/internal/host_mirror.h>
 #include <tandem/core/profiler.h>
 
 namespace tandem::detail {
@@ -20,12 +21,23 @@ uint64_t signature_of(std::span<const Tensor> inputs) {
     if (!input.defined()) continue;
 
     hash.add(static_cast<uint64_t>(input.dtype()));
+    hash.add(has_mirror(input));
     hash.add(input.dim());
     for (const int64_t size : input.shape()) {
       hash.add(size);
     }
   }
   return hash.value();
+}
+
+/// Clears the lowest bit of each number, and returns whether any was set.
+bool take_flags(GraphCache::Key& numbers) {
+  bool any = false;
+  for (uint64_t& number : numbers) {
+    any |= number & 1;
+    number &= ~uint64_t{1};
+  }
+  return any;
 }
 
 void check_inputs(std::span<const Tensor> inputs, Device device) {
@@ -54,17 +66,24 @@ const std::vector<Tensor>& GraphCache::run(std::span<const Tensor> inputs, const
   const ProfilerRange range("captured step");
   check_inputs(inputs, device_);
   runtime.throw_if_failed();
-  const Key& key = key_for(signature_of(inputs));
+
+  // The graph is nearly always the one used last, so whether that has room travels with the signature.
+  const uint64_t signature = signature_of(inputs);
+  const Variant* last = variants_.empty() ? nullptr : &variants_.front();
+
+  Key& key = gather(signature << 1 | (last && last->signature == signature && outgrow(inputs, *last)));
+  bool is_outgrown = take_flags(key);
 
   // The first call is eager, so that whatever is set up on first use is not set up again at each replay.
   Variant* variant = find_variant(key);
   if (variant == nullptr) {
     eager_results_ = step(inputs);
-    add_variant(key);
+    add_variant(key, signature);
     return eager_results_;
   }
 
-  if (variant->graph == nullptr) capture(*variant, inputs, step);
+  if (variant != last) is_outgrown = variant->can_be_outgrown && on_any_rank(outgrow(inputs, *variant));
+  if (variant->graph == nullptr || is_outgrown) capture(*variant, inputs, step);
 
   variant->inputs->load(inputs);
   variant->graph->launch();
@@ -79,15 +98,34 @@ GraphCache::Variant* GraphCache::find_variant(const Key& key) {
   return &variants_.front();
 }
 
-void GraphCache::add_variant(const Key& key) {
-  variants_.push_front({.key = key});
+void GraphCache::add_variant(const Key& key, uint64_t signature) {
+  variants_.push_front({.key = key, .signature = signature});
   if (variants_.size() > max_variants) variants_.pop_back();
 }
 
+bool GraphCache::on_any_rank(bool is_so) {
+  return take_flags(gather(is_so));
+}
+
+bool GraphCache::outgrow(std::span<const Tensor> inputs, const Variant& variant) {
+  if (variant.reservations.is_empty()) return false;
+
+  variant.inputs->load_mirrors(inputs);
+  return !variant.reservations.suffice();
+}
+
 void GraphCache::capture(Variant& variant, std::span<const Tensor> inputs, const Step& step) {
-  const GraphInputs& own = variant.inputs.emplace(inputs);
+  if (!variant.inputs) variant.inputs.emplace(inputs);
+
+  const GraphInputs& own = *variant.inputs;
+  own.load_mirrors(inputs);
+
+  // The memory of a graph that is outgrown can serve the next.
+  variant.results.clear();
+  variant.graph = nullptr;
 
   variant.graph = record([&] {
+    const Reservations::Recording recording(variant.reservations, own);
     variant.results = step(own.tensors());
 
     // A result may come back as the next input, which loading another input must not overwrite.
@@ -95,6 +133,7 @@ void GraphCache::capture(Variant& variant, std::span<const Tensor> inputs, const
       if (result.defined()) result = own.holds(result) ? result.detach().clone() : result.detach();
     }
   });
+  variant.can_be_outgrown = on_any_rank(!variant.reservations.is_empty());
 }
 
 }  // namespace tandem::detail

@@ -3,13 +3,14 @@
 #include <list>
 #include <optional>
 
-#include <tandem/core/internal/graph_inputs.h>
+#include <tandem/core/internal/row_demand.h>
 #include <tandem/core/internal/runtime.h>
 
 namespace tandem::detail {
 
 /// The graphs of one step, by the shapes of its inputs. The first call with a key runs the step, the second
-/// captures it, and later ones replay the graph.
+/// captures it, and later ones replay the graph. A batch that needs more rows of a table than the graph has
+/// room for, on any rank, is captured anew.
 class GraphCache {
  public:
   using Step = std::function<std::vector<Tensor>(std::span<const Tensor> inputs)>;
@@ -24,17 +25,22 @@ class GraphCache {
  private:
   struct Variant {
     Key key;
+    uint64_t signature;
+    Reservations reservations = {};
+    bool can_be_outgrown = false;  ///< Some rank has reservations.
     std::optional<GraphInputs> inputs = {};
     std::vector<Tensor> results = {};
     std::unique_ptr<Graph> graph = {};
   };
 
-  /// Which graph serves this call. `signature` is a hash of the inputs' shapes and dtypes.
-  virtual const Key& key_for(uint64_t signature) = 0;
+  /// The number that each rank of the step gives. The result is valid until the next call.
+  virtual Key& gather(uint64_t number) = 0;
   virtual std::unique_ptr<Graph> record(const std::function<void()>& work) = 0;
 
   Variant* find_variant(const Key& key);
-  void add_variant(const Key& key);
+  void add_variant(const Key& key, uint64_t signature);
+  bool on_any_rank(bool is_so);
+  static bool outgrow(std::span<const Tensor> inputs, const Variant& variant);
   void capture(Variant& variant, std::span<const Tensor> inputs, const Step& step);
 
   Device device_;

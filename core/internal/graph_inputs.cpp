@@ -4,6 +4,8 @@
 #include <tandem/core/internal/alignment.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/graph_inputs.h>
+#include <tandem/core/internal/host_mirror.h>
+#include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem::detail {
@@ -63,6 +65,28 @@ bool GraphInputs::lies_like_ours(const Run& run, std::span<const Tensor> inputs)
 bool GraphInputs::holds(const Tensor& tensor) const {
   return std::any_of(runs_.begin(), runs_.end(),
                      [&](const Run& run) { return shares_storage(run.bytes, tensor); });
+}
+
+bool GraphInputs::mirrors(const Tensor& host_ids) const {
+  return std::ranges::any_of(runs_, [&](const Run& run) {
+    const Tensor& mirror = run.bytes.impl().storage->mirror.bytes;
+    return mirror.defined() && shares_storage(mirror, host_ids);
+  });
+}
+
+void GraphInputs::load_mirrors(std::span<const Tensor> inputs) const {
+  for (const Run& run : runs_) {
+    PooledVector<Tensor> ours;
+    PooledVector<Tensor> sources;
+
+    for (size_t index = run.first; index < run.end; ++index) {
+      if (!has_mirror(inputs[index])) continue;
+
+      ours.push_back(tensors_[index]);
+      sources.push_back(host_mirror(inputs[index]));
+    }
+    mirror_ids(ours, sources);
+  }
 }
 
 void GraphInputs::load(std::span<const Tensor> inputs) const {

@@ -19,10 +19,16 @@ class GraphInputs {
   /// `inputs` have the shapes and dtypes of the first ones, wherever they lie.
   void load(std::span<const Tensor> inputs) const;
 
+  /// Gives `tensors` the host mirrors that `inputs` have, always in the same memory.
+  void load_mirrors(std::span<const Tensor> inputs) const;
+
   std::span<const Tensor> tensors() const { return tensors_; }
 
   /// Whether `tensor` is a view of one of `tensors`.
   bool holds(const Tensor& tensor) const;
+
+  /// Whether `host_ids` is a view of one of their mirrors.
+  bool mirrors(const Tensor& host_ids) const;
 
  private:
   /// Inputs `first` to `end`, and all the bytes from the start of the first to the end of the last.

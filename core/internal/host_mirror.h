@@ -1,18 +1,24 @@
 #pragma once
 
+#include <span>
+
 #include <tandem/core/tensor.h>
 
 // Ids reach a GPU from the host. Keeping the host's copy lets a step count them without waiting for the GPU.
 namespace tandem::detail {
 
-bool is_id_type(DType dtype);
+bool holds_ids(const Tensor& tensor);
 
-/// Keeps a copy of `source`, on the host, whose bytes `uploaded` has just been given. Both are contiguous,
-/// and `uploaded` starts its storage.
-void mirror_on_host(const Tensor& uploaded, const Tensor& source);
+/// Keeps a copy of those of `sources`, on the host, that hold ids, as the values of their twins in
+/// `uploaded`. These are contiguous, and lie in order in one storage, whose earlier mirror is overwritten.
+void mirror_ids(std::span<const Tensor> uploaded, std::span<const Tensor> sources);
 
-/// The elements of `tensor` on the host: itself, or a view of its mirror. Undefined if there is none, or if
-/// the tensor was written since.
-Tensor host_mirror(const Tensor& tensor);
+/// The same ids on the host: themselves, or a view of their mirror. Undefined if there is none, or if their
+/// storage was written since.
+Tensor host_mirror(const Tensor& ids);
+
+inline bool has_mirror(const Tensor& tensor) {
+  return holds_ids(tensor) && host_mirror(tensor).defined();
+}
 
 }  // namespace tandem::detail

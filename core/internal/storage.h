@@ -27,12 +27,14 @@ class Storage {
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void mark_changed() { version_.fetch_add(1, std::memory_order_relaxed); }
 
-  /// A copy of these bytes on the host, which is forgotten at the next write. See `host_mirror.h`.
-  Tensor mirror() const { return mirrored_version_ == version() ? mirror_ : Tensor(); }
-  void set_mirror(Tensor bytes) {
-    mirror_ = std::move(bytes);
-    mirrored_version_ = version();
-  }
+  /// A copy on the host of the bytes from `start` on, as they were at `version`. See `host_mirror.h`.
+  struct Mirror {
+    Tensor bytes;
+    int64_t start = 0;
+    uint64_t version = 0;
+  };
+
+  Mirror mirror;
 
  private:
   CachingAllocator& allocator_;
@@ -40,8 +42,6 @@ class Storage {
   std::shared_ptr<void> loan_;
   bool pinned_;
   std::atomic<uint64_t> version_ = 0;  // threads may write separate views at once
-  Tensor mirror_;
-  uint64_t mirrored_version_ = 0;
 };
 
 }  // namespace tandem::detail

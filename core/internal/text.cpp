@@ -63,10 +63,10 @@ std::string bytes_text(int64_t bytes) {
   return digits;
 }
 
-std::string overflow_message(int64_t capacity) {
-  return text("fetch: the ids on the GPU need more than the ", capacity,
-              " rows from one rank that their copy on ",
-              "the host did; a kernel that writes ids must take their address from mutable_data");
+std::string overflow_message() {
+  return "ids were changed on the GPU without Tandem's knowledge, and now need more rows than were counted; "
+         "a "
+         "kernel that writes a tensor must take its address from mutable_data";
 }
 
 std::string bad_id_message(int64_t id, int64_t table_rows) {

@@ -35,25 +35,42 @@ struct RoutedTables {
   }
 };
 
-struct RoutedLookups {
-  struct {
-    const void* ids;
-    int count, first_slot;
-    short table;
-    bool is_wide;
-  } of[2 * most_routes];
+/// A matrix of ids, such as some columns of a batch.
+struct RoutedLookup {
+  const void* ids;
+  int64_t row_stride, column_stride;
+  int count, columns, first_slot;
+  short table;
+  bool is_wide;
+
+  __device__ int64_t id(int i) const {
+    const int64_t at = i / columns * row_stride + i % columns * column_stride;
+    return is_wide ? static_cast<const int64_t*>(ids)[at] : static_cast<const int32_t*>(ids)[at];
+  }
 };
+
+struct RoutedLookups {
+  RoutedLookup of[most_routes];
+};
+
+struct CutOffIds {
+  const int64_t* of[usual_block];
+};
+
+__global__ void check_unused_kernel(const __grid_constant__ CutOffIds ids, FaultRecord faults) {
+  await_previous_kernel();
+  if (*ids.of[threadIdx.x] != RowSparse::unused) report(faults, {Fault::overflow});
+}
 
 /// Each blockIdx.y takes one lookup. The first lookup of a table also clears its `wanted`.
 __global__ void routing_keys_kernel(int64_t* keys, const __grid_constant__ RoutedTables tables,
                                     const __grid_constant__ RoutedLookups lookups, FaultRecord faults) {
-  const auto& lookup = lookups.of[blockIdx.y];
+  const RoutedLookup& lookup = lookups.of[blockIdx.y];
   const RoutedTable& table = tables.tables[lookup.table];
   await_previous_kernel();
 
   for (int64_t i = thread_number(); i < lookup.count; i += thread_count()) {
-    const int64_t id = lookup.is_wide ? static_cast<const int64_t*>(lookup.ids)[i]
-                                      : static_cast<const int32_t*>(lookup.ids)[i];
+    const int64_t id = lookup.id(i);
     const int64_t slot = lookup.first_slot + i;
     int64_t key = -1;
 
@@ -119,7 +136,7 @@ __global__ void place_routed_kernel(const __grid_constant__ RoutedTables tables,
     distinct += is_new;
 
     const uint32_t column = table.has_padding() + distinct - 1 - before_owner;
-    if (column >= table.capacity) return report(faults, {Fault::overflow, 0, table.capacity});
+    if (column >= table.capacity) return report(faults, {Fault::overflow});
 
     const uint32_t place = owner * table.capacity + column;
     if (is_new) table.wanted[place] = row;
@@ -127,9 +144,15 @@ __global__ void place_routed_kernel(const __grid_constant__ RoutedTables tables,
   }
 }
 
+Tensor as_id_matrix(const Tensor& ids) {
+  if (ids.dim() == 2) return ids;
+  return ids.dim() == 1 ? ids.unsqueeze(1) : ids.reshape({ids.numel(), 1});
+}
+
 void make_routing_keys(const Context& context, const Tensor& keys, const RoutedTables& tables,
                        std::span<const Route> routes) {
-  RoutedLookups lookups;
+  RoutedLookups lookups = {};
+  PooledVector<Tensor> matrices;
   unsigned count = 0;
   int64_t longest = 1;
 
@@ -143,11 +166,20 @@ void make_routing_keys(const Context& context, const Tensor& keys, const RoutedT
   for (short table = 0; table < tables.count; ++table) {
     int first_slot = 0;
 
-    for (const Tensor& ids : routes[table].ids) {
-      if (count == std::size(lookups.of)) run();
+    for (const Tensor& given : routes[table].ids) {
+      if (count == most_routes) run();
 
-      const int slots = ids.numel();
-      lookups.of[count++] = {ids.raw_data(), slots, first_slot, table, ids.dtype() == DType::int64};
+      const int slots = given.numel();
+      const Tensor& ids = matrices.emplace_back(as_id_matrix(given));
+
+      lookups.of[count++] = {.ids = ids.raw_data(),
+                             .row_stride = ids.strides()[0],
+                             .column_stride = ids.strides()[1],
+                             .count = slots,
+                             .columns = static_cast<int>(ids.size(1)),
+                             .first_slot = first_slot,
+                             .table = table,
+                             .is_wide = ids.dtype() == DType::int64};
       first_slot += slots;
       longest = std::max<int64_t>(longest, slots);
     }
@@ -204,6 +236,18 @@ void Routing::route(std::span<const Route> routes) {
   }
 
   if (tables.count < std::ssize(routes)) route(routes.subspan(tables.count));
+}
+
+void Routing::check_unused(std::span<const Tensor> ids) {
+  for (size_t first = 0; first < ids.size(); first += usual_block) {
+    const unsigned count = std::min<size_t>(usual_block, ids.size() - first);
+    CutOffIds some = {};
+
+    for (unsigned i = 0; i < count; ++i) {
+      some.of[i] = ids[first + i].data<int64_t>();
+    }
+    launch(context_, check_unused_kernel, {.grid = 1, .block = count}, some, context_.faults());
+  }
 }
 
 }  // namespace tandem::detail::cuda

@@ -2,6 +2,7 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/host_mirror.h>
 #include <tandem/core/no_grad.h>
 #include <tandem/core/settings.h>
 #include <tandem/data/internal/data_wait.h>
@@ -38,8 +39,11 @@ class DirectFeed final : public Feed {
       maker_.make(plan, batch, indices_);
     } else if (plan.rows > 0) {
       const Tensor pinned = empty(bytes, {.dtype = DType::uint8, .pinned = true});
-      maker_.make(plan, layout_.view(pinned, plan.rows), indices_);
+      const Batch on_host = layout_.view(pinned, plan.rows);
+
+      maker_.make(plan, on_host, indices_);
       backend(device_).runtime.transfer(on_device, pinned);
+      mirror_ids(batch, on_host);
     }
     return batch;
   }

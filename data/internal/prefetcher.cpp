@@ -3,6 +3,7 @@
 #include <utility>
 
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/host_mirror.h>
 #include <tandem/data/internal/data_wait.h>
 #include <tandem/data/internal/prefetcher.h>
 
@@ -128,10 +129,14 @@ void Prefetcher::work(const std::stop_token& stop) {
 void Prefetcher::fill(int index, std::vector<int64_t>& indices, std::unique_lock<std::mutex> turn) {
   const Slot& slot = slots_[index];
   const int64_t rows = slot.plan.rows;
-  maker_.make(slot.plan, layout_.view(copies_ ? slot.pinned : slot.buffer, rows), indices, std::move(turn));
+  const Batch on_host = layout_.view(copies_ ? slot.pinned : slot.buffer, rows);
+  maker_.make(slot.plan, on_host, indices, std::move(turn));
 
   const int64_t bytes = layout_.buffer_bytes(rows);
-  if (copies_ && bytes > 0) copies_->start(index, slot.buffer, slot.pinned.slice(0, 0, bytes));
+  if (!copies_ || bytes == 0) return;
+
+  copies_->start(index, slot.buffer, slot.pinned.slice(0, 0, bytes));
+  mirror_ids(layout_.view(slot.buffer, rows), on_host);
 }
 
 }  // namespace tandem::detail

@@ -13,11 +13,11 @@ class StepGraphs::State final : public GraphCache {
       : GraphCache(group.device()), group_(group), signatures_(group.size()) {}
 
  private:
-  const Key& key_for(uint64_t signature) override {
-    if (group_.size() == 1) return signatures_ = {signature};
+  Key& gather(uint64_t number) override {
+    if (group_.size() == 1) return signatures_ = {number};
 
     // A graph times its waits for other ranks only if it was captured under a Monitor.
-    const uint64_t mine = signature + waits_are_timed();
+    const uint64_t mine = number ^ uint64_t { waits_are_timed() } << 1;
     group_.impl().all_gather_bytes("CapturedStep", signatures_.data(), &mine, sizeof mine);
     return signatures_;
   }

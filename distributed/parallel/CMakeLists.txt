@@ -1,4 +1,4 @@
-tandem_module(parallel USES comm autograd optim HEADERS averaged_buffers.h gradient_sync.h pipeline.h SOURCES
+tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h gradient_sync.h pipeline.h sharded_table.h SOURCES
   averaged_buffers.cpp
   gradient_sync.cpp
   pipeline/chain.cpp
@@ -12,4 +12,5 @@ tandem_module(parallel USES comm autograd optim HEADERS averaged_buffers.h gradi
   sync/sharded_parameters.cpp
   sync/sync_state.cpp
   sync/table_exchange.cpp
-  sync/weighted_step.cpp)
+  sync/weighted_step.cpp
+  tables/sharded_table.cpp)

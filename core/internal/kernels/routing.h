@@ -8,7 +8,7 @@ namespace tandem::detail {
 
 /// A rank's lookups in one sharded table, whose row `id` is row `id / owners` of the owner `id % owners`.
 struct Route {
-  std::span<const Tensor> ids;  ///< One or more.
+  std::span<const Tensor> ids;  ///< One or more, in any layout.
   Tensor local_ids;             ///< Output: int32, the place in `wanted` of each id of all `ids` in turn.
 
   /// Output: int32 [owners, capacity], the distinct rows that each owner is asked for, ascending, and then
@@ -24,7 +24,7 @@ struct Route {
   int64_t padding_row() const { return padding_id == no_id ? no_id : padding_id % owners() * capacity(); }
 };
 
-std::string overflow_message(int64_t capacity);
+std::string overflow_message();
 
 class RoutingKernels {
  public:
@@ -32,6 +32,9 @@ class RoutingKernels {
 
   /// Bad ids are faults as for IndexKernels, and so is an owner with more rows than the capacity.
   virtual void route(std::span<const Route> routes) = 0;
+
+  /// Each is the first id that was cut off a RowSparse. One that is in use is the same fault.
+  virtual void check_unused(std::span<const Tensor> ids) = 0;
 };
 
 }  // namespace tandem::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include <tandem/autograd/internal/leaf.h>
+#include <tandem/core/internal/table_tag.h>
+#include <tandem/distributed/group.h>
+
+namespace tandem::detail {
+
+/// Rows that a fetch brought to this rank, for as long as they have a gradient or may get one.
+struct Loan {
+  std::shared_ptr<Leaf> rows;
+  Tensor wanted;  ///< As in Route: which of its owner's rows each is.
+};
+
+/// The tag of a ShardedTable's weight. It holds all that there is to know, so that a tied weight is tied
+/// whole.
+struct TableShard final : TableTag {
+  explicit TableShard(dist::Group group) : group(std::move(group)) {}
+
+  /// Null unless `weight` has only some rows of its table.
+  static TableShard* of(const Tensor& weight) {
+    return owned_rows(weight) ? static_cast<TableShard*>(table_tag(weight)) : nullptr;
+  }
+
+  /// An order of all tables, on which the ranks that have two of them agree.
+  bool comes_before(const TableShard& other) const;
+
+  void drop_spent_loans() {
+    std::erase_if(loans,
+                  [](const Loan& loan) { return loan.rows.use_count() == 1 && !loan.rows->has_gradient(); });
+  }
+
+  dist::Group group;
+  int64_t number = 0;  ///< Tells it from the group's other tables.
+  std::vector<Loan> loans;
+};
+
+}  // namespace tandem::detail
