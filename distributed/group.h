@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <tandem/core/shard.h>
 #include <tandem/core/tensor.h>
@@ -39,6 +40,17 @@ class Group {
 
   /// Every rank's tensor, in rank order: [size(), ...].
   Tensor all_gather(const Tensor& tensor) const;
+
+  /// Cuts `tensor` into size() equal parts along dimension 0, and returns this rank's part of the reduction.
+  Tensor reduce_scatter(const Tensor& tensor, ReduceOp op = ReduceOp::sum) const;
+
+  /// Cuts `tensor` into size() equal parts along dimension 0, and sends part r to rank r. Returns the parts
+  /// that came, in rank order, in a tensor of the same shape.
+  Tensor all_to_all(const Tensor& tensor) const;
+
+  /// Sends `parts[r]` to rank r, and returns what each rank sent here. The parts may differ in their first
+  /// size, which may be 0.
+  std::vector<Tensor> all_to_all(const std::vector<Tensor>& parts) const;
 
   void broadcast(const Tensor& tensor, int root = 0) const;
 

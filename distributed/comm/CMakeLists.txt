@@ -9,6 +9,7 @@ tandem_module(comm USES launch HEADERS captured_step.h group.h init.h SOURCES
   group_impl.cpp
   init.cpp
   gloo/collectives.cpp
+  gloo/exchange.cpp
   gloo/link.cpp
   gloo/mesh.cpp
   gloo/reduce.cpp

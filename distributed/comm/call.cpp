@@ -43,6 +43,7 @@ std::string arguments_text(const Call& call) {
     case CallKind::all_gather: return tensor;
     case CallKind::broadcast: return text(tensor, " from rank ", call.from);
     case CallKind::transfer: return text(tensor, " from rank ", call.from, " to rank ", call.to);
+    case CallKind::exchange: return "";
     case CallKind::ragged: return text(" of rows of ", sizes_of(call), " bytes");
     case CallKind::bytes: return call.count == 0 ? "" : text(" of ", call.count, " bytes");
   }
@@ -67,6 +68,16 @@ Call::Call(CallKind kind, const char* name, const Team& team, const Tensor& tens
 
 std::byte* data_of(const Tensor& tensor) {
   return tensor.defined() ? static_cast<std::byte*>(tensor.raw_data()) : nullptr;
+}
+
+size_t bytes_in(const Work& work) {
+  size_t bytes = work.call.bytes();
+  for (const std::span<const Parcel> parcels : {work.sends, work.receives}) {
+    for (const Parcel& parcel : parcels) {
+      bytes += parcel.tensor.nbytes();
+    }
+  }
+  return bytes;
 }
 
 bool takes_part(const Call& call, int rank) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,16 @@ struct Team {
 };
 
 /// Switches over it have no default, so the compiler lists the places that a new kind needs.
-enum class CallKind : uint8_t { all_reduce, reduce_scatter, all_gather, broadcast, transfer, ragged, bytes };
+enum class CallKind : uint8_t {
+  all_reduce,
+  reduce_scatter,
+  all_gather,
+  broadcast,
+  transfer,
+  exchange,
+  ragged,
+  bytes
+};
 
 /// What a rank is about to do. Ranks swap and compare these before any data moves, since neither Gloo nor
 /// NCCL survives calls that differ.
@@ -53,16 +63,29 @@ struct Call {
   friend bool operator==(const Call&, const Call&) = default;
 };
 
+/// What an exchange sends to one rank, or receives from it.
+struct Parcel {
+  int peer;  ///< A rank of the group.
+  Tensor tensor;
+};
+
 /// A call with its memory. A reduction works in place.
 struct Work {
   Call call;
   std::shared_ptr<const Team> team;
   const std::byte* input = nullptr;
   std::byte* output = nullptr;
+
+  // An exchange has these in their place.
+  std::span<const Parcel> sends = {};
+  std::span<const Parcel> receives = {};
 };
 
 /// Null for no tensor.
 std::byte* data_of(const Tensor& tensor);
+
+/// The size of the call's tensor, or of all its parcels.
+size_t bytes_in(const Work& work);
 
 /// For a member of the call's group: a send involves only two of them.
 bool takes_part(const Call& call, int rank);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
@@ -40,20 +41,48 @@ std::string text_in(const Tensor& characters) {
   return {static_cast<const char*>(characters.raw_data()), static_cast<size_t>(characters.numel())};
 }
 
+/// The exchange of a rank that is alone.
+void copy_parcels(const char* call, std::span<const Parcel> sends, std::span<const Parcel> receives) {
+  const auto take_next = [](std::span<const Parcel>& parcels) -> const Tensor* {
+    while (!parcels.empty()) {
+      const Tensor& first = std::exchange(parcels, parcels.subspan(1)).front().tensor;
+      if (first.numel() > 0) return &first;
+    }
+    return nullptr;
+  };
+
+  while (true) {
+    const Tensor* from = take_next(sends);
+    const Tensor* to = take_next(receives);
+    if (!from && !to) return;
+
+    if (!from || !to || from->nbytes() != to->nbytes()) {
+      fail(call, ": a rank sends itself a parcel of ", from ? from->nbytes() : 0, " bytes, and expects ",
+           to ? to->nbytes() : 0);
+    }
+    if (from->raw_data() != to->raw_data())
+      reinterpret(*to, from->dtype(), from->shape()).copy_(from->detach());
+  }
+}
+
 }  // namespace
 
 GroupImpl::GroupImpl(std::shared_ptr<const Team> team, Device device)
     : team_(std::move(team)), device_(device), rank_(team_->position_of(team_->self)), size_(team_->size()) {}
 
-Handle GroupImpl::issue(const Call& call, const Tensor& output, const Tensor& input, CallMode mode) {
+Handle GroupImpl::issue(Request request) {
   const Turn turn;
-  Request request = request_for(call, team_, mode, output, input);
+  const CallMode mode = request.mode;
 
-  Transport& transport = turn->transport_for(*team_, request.device());
+  Transport& transport = turn->transport_for(*team_, request.device);
   const Handle handle = transport.start(std::move(request));
 
   if (mode != CallMode::overlapped) turn.join();
   return handle;
+}
+
+Handle GroupImpl::issue(const Call& call, const Tensor& output, const Tensor& input, CallMode mode) {
+  return issue(request_for(call, team_, mode, output, input));
 }
 
 Handle GroupImpl::issue_all_reduce(const Tensor& tensor, dist::ReduceOp op, CallMode mode) {
@@ -77,6 +106,28 @@ Handle GroupImpl::issue_all_gather(const Tensor& gathered, const Tensor& tensor,
   return {};
 }
 
+Handle GroupImpl::issue_exchange(const char* call, std::span<const Parcel> sends,
+                                 std::span<const Parcel> receives, CallMode mode) {
+  const std::span<const Parcel> some = sends.empty() ? receives : sends;
+  const Device device = some.empty() ? device_ : some[0].tensor.device();
+
+  for (const std::span<const Parcel> parcels : {sends, receives}) {
+    for (const auto& [peer, tensor] : parcels) {
+      if (peer < 0 || peer >= size_) fail(call, ": there is no rank ", peer, " in group '", name(), "'");
+      if (tensor.device() != device) fail(call, ": the parcels are on ", device, " and on ", tensor.device());
+    }
+  }
+
+  if (size_ > 1) {
+    return issue(
+        {{Call(CallKind::exchange, call, *team_), team_, nullptr, nullptr, sends, receives}, mode, device});
+  }
+
+  if (mode != CallMode::overlapped) join();
+  copy_parcels(call, sends, receives);
+  return {};
+}
+
 Handle GroupImpl::start_all_reduce(const Tensor& tensor, dist::ReduceOp op) {
   return issue_all_reduce(tensor, op, CallMode::overlapped);
 }
@@ -89,6 +140,11 @@ Handle GroupImpl::start_reduce_scatter(const Tensor& tensor) {
 
 Handle GroupImpl::start_all_gather(const Tensor& gathered, const Tensor& tensor) {
   return issue_all_gather(gathered, tensor, CallMode::overlapped);
+}
+
+Handle GroupImpl::start_exchange(const char* call, std::span<const Parcel> sends,
+                                 std::span<const Parcel> receives) {
+  return issue_exchange(call, sends, receives, CallMode::overlapped);
 }
 
 void GroupImpl::wait(Handle call) {
@@ -108,6 +164,11 @@ void GroupImpl::all_reduce(const Tensor& tensor, dist::ReduceOp op, bool checked
 
 void GroupImpl::all_gather(const Tensor& gathered, const Tensor& tensor, bool checked) {
   issue_all_gather(gathered, tensor, checked ? CallMode::checked : CallMode::blocking);
+}
+
+void GroupImpl::exchange(const char* call, std::span<const Parcel> sends, std::span<const Parcel> receives,
+                         bool checked) {
+  issue_exchange(call, sends, receives, checked ? CallMode::checked : CallMode::blocking);
 }
 
 void GroupImpl::broadcast(const Tensor& tensor, int root) {

@@ -39,6 +39,13 @@ class GroupImpl {
   /// `gathered` has size() times the elements of `tensor`, which may be this rank's slice of it.
   Handle start_all_gather(const Tensor& gathered, const Tensor& tensor);
 
+  /// Sends and receives any number of parcels in one round. All ranks of the group call it, even with none.
+  /// The parcels from one rank to another, which may be itself, are matched in the order of the two lists,
+  /// and have equal bytes. Empty ones are skipped. All are on the group's device or all on the CPU; in that
+  /// case, on a group of GPUs, every rank lists at least one. A group's first exchange through NCCL cannot be
+  /// captured. Errors name `call`.
+  Handle start_exchange(const char* call, std::span<const Parcel> sends, std::span<const Parcel> receives);
+
   /// Finishes that call, and waits for no later one. Under NCCL the device's stream waits, and the host does
   /// not.
   static void wait(Handle call);
@@ -51,6 +58,8 @@ class GroupImpl {
 
   void all_reduce(const Tensor& tensor, dist::ReduceOp op = dist::ReduceOp::sum, bool checked = false);
   void all_gather(const Tensor& gathered, const Tensor& tensor, bool checked = false);
+  void exchange(const char* call, std::span<const Parcel> sends, std::span<const Parcel> receives,
+                bool checked = false);
 
   // These are always checked.
 
@@ -75,9 +84,12 @@ class GroupImpl {
   std::shared_ptr<GroupImpl> split(const std::string& name);
 
  private:
+  Handle issue(Request request);
   Handle issue(const Call& call, const Tensor& output, const Tensor& input, CallMode mode);
   Handle issue_all_reduce(const Tensor& tensor, dist::ReduceOp op, CallMode mode);
   Handle issue_all_gather(const Tensor& gathered, const Tensor& tensor, CallMode mode);
+  Handle issue_exchange(const char* call, std::span<const Parcel> sends, std::span<const Parcel> receives,
+                        CallMode mode);
 
   std::shared_ptr<const Team> team_;
   Device device_;

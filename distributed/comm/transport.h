@@ -22,21 +22,22 @@ enum class CallMode {
 };
 
 /// A call, with the tensors that own its memory. `output` is undefined for a send, `input` for a receive,
-/// and both for plain bytes on the host.
+/// and both for plain bytes on the host and for an exchange, whose lists last only until `start` returns.
 struct Request {
   Work work;
   CallMode mode;
+  Device device = {};
   Tensor output = {};
   Tensor input = {};
-
-  Device device() const {
-    return input.defined() ? input.device() : output.defined() ? output.device() : Device();
-  }
 };
 
 inline Request request_for(const Call& call, std::shared_ptr<const Team> team, CallMode mode,
                            const Tensor& output, const Tensor& input) {
-  return {{call, std::move(team), data_of(input), data_of(output)}, mode, output, input};
+  return {{call, std::move(team), data_of(input), data_of(output)},
+          mode,
+          (input.defined() ? input : output).device(),
+          output,
+          input};
 }
 
 /// A way for calls to travel between ranks. It runs those of all groups in the order of their start, each

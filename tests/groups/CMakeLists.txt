@@ -1,5 +1,5 @@
 # What groups do, once for each way that tensors travel.
-tandem_test_program(groups_tests collectives_test.cpp faults_test.cpp overlap_test.cpp)
+tandem_test_program(groups_tests collectives_test.cpp exchange_test.cpp faults_test.cpp overlap_test.cpp)
 tandem_cpu_test(groups.cpu COMMAND groups_tests --device=cpu)
 tandem_cuda_test(groups.gloo COMMAND groups_tests --device=cuda)
 

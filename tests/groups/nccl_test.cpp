@@ -94,6 +94,29 @@ TEST_CASE("a graph can use each call's result while the next call is under way")
   on_ranks(2, body, nccl_with_deadline());
 }
 
+TEST_CASE("a graph exchanges between ranks that had nothing for each other before it") {
+  const auto body = [](const Group& world) {
+    const Tensor out = zeros({5}, {.device = world.device()});
+    const Tensor in = zeros({5}, {.device = world.device()});
+    const auto pass_on = [&] {
+      const detail::Parcel sent = {(world.rank() + 1) % 3, out};
+      const detail::Parcel received = {(world.rank() + 2) % 3, in};
+      world.impl().start_exchange("passing on", {&sent, 1}, {&received, 1});
+    };
+    CHECK_ERROR(capture_with_collectives(world.device(), pass_on), "run it once before capturing");
+
+    world.impl().exchange("warming up", {}, {});
+    const auto graph = capture_with_collectives(world.device(), pass_on);
+
+    for (int step = 1; step <= 2; ++step) {
+      out.fill_(10 * step + world.rank());
+      graph->launch();
+      CHECK_EQUAL(in, full({5}, 10 * step + (world.rank() + 2) % 3));
+    }
+  };
+  on_ranks(3, body, nccl_with_deadline());
+}
+
 TEST_CASE("a capture that fails after a call was started leaves the group usable") {
   const auto body = [](const Group& world) {
     const Tensor values = pattern_on(world, 3);

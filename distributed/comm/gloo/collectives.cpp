@@ -3,79 +3,19 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/waits.h>
-#include <tandem/distributed/comm/gloo/collectives.h>
+#include <tandem/distributed/comm/gloo/mailbox.h>
 #include <tandem/distributed/comm/gloo/reduce.h>
 #include <tandem/distributed/launch/ranks_text.h>
 
 namespace tandem::detail {
-namespace {
-
-constexpr size_t header_bytes = 256;
-
-/// Whether a payload goes in the opening message. Beyond this, sending all of it to everyone costs more than
-/// the further rounds that share out the work.
-bool rides_along(size_t bytes) {
-  return bytes <= 32 * 1024;
-}
-
-std::span<std::byte> bytes_of(const Tensor& tensor) {
-  return {data_of(tensor), static_cast<size_t>(tensor.nbytes())};
-}
-
-/// Returns the end of the copy. Unlike memmove it takes the null pointer of an empty tensor.
-std::byte* copy_bytes(std::byte* to, const std::byte* from, size_t count) {
-  if (count > 0 && to != from) std::memmove(to, from, count);
-  return to + count;
-}
-
-int64_t row_bytes(const Tensor& tensor) {
-  int64_t bytes = size_of(tensor.dtype());
-  for (int64_t dim = 1; dim < tensor.dim(); ++dim) {
-    bytes *= tensor.size(dim);
-  }
-  return bytes;
-}
-
-}  // namespace
-
-struct HostCollectives::Mailbox {
-  Call call;
-  std::array<int64_t, max_parts> rows;  ///< Of a ragged all-gather's parts.
-  alignas(64) std::array<std::byte, Link::max_message_bytes - header_bytes> payload;
-
-  std::span<std::byte> message(size_t payload_bytes) {
-    static_assert(sizeof(Mailbox) == Link::max_message_bytes);
-    return {reinterpret_cast<std::byte*>(this), header_bytes + payload_bytes};
-  }
-
-  size_t ragged_bytes() const {
-    size_t bytes = 0;
-    for (int part = 0; part < call.dim; ++part) {
-      bytes += rows[part] * call.sizes[part];
-    }
-    return bytes;
-  }
-};
 
 HostCollectives::HostCollectives(Mesh& mesh)
-    : mesh_(mesh), mailboxes_(empty({mesh.size(), sizeof(Mailbox)}, {.dtype = DType::uint8})) {
+    : mesh_(mesh),
+      mailboxes_(empty({mesh.size(), sizeof(Mailbox)}, {.dtype = DType::uint8})),
+      routes_(mesh.size()) {
   for (int rank = 0; rank < mesh.size(); ++rank) {
-    std::memset(static_cast<void*>(&mailbox(rank)), 0, header_bytes);
+    std::memset(static_cast<void*>(&mailbox(rank)), 0, Mailbox::header_bytes);
   }
-}
-
-HostCollectives::Mailbox& HostCollectives::mailbox(int rank) {
-  return static_cast<Mailbox*>(mailboxes_.raw_data())[rank];
-}
-
-template <class SwapWith>
-void HostCollectives::exchange(const Call& call, const Team& team, const SwapWith& swap_with) {
-  swaps_.clear();
-  for (int position = 0; position < team.size(); ++position) {
-    const int rank = team.ranks[position];
-    if (rank != team.self && takes_part(call, rank)) swaps_.push_back(swap_with(rank, position));
-  }
-  mesh_.exchange(call, swaps_);
 }
 
 void HostCollectives::open(const Call& call, const Team& team, std::span<const std::byte> payload) {
@@ -83,10 +23,13 @@ void HostCollectives::open(const Call& call, const Team& team, std::span<const s
   own.call = call;
   copy_bytes(own.payload.data(), payload.data(), payload.size());
 
-  exchange(call, team, [&](int peer, int) {
+  swap(call, team, [&](int peer, int) {
     return Swap{peer, own.message(payload.size()), mailbox(peer).message(own.payload.size())};
   });
+  compare_openings(call, team);
+}
 
+void HostCollectives::compare_openings(const Call& call, const Team& team) {
   for (const Swap& swap : swaps_) {
     if (!match(call, mailbox(swap.peer).call)) refuse(call, team);
   }
@@ -132,6 +75,7 @@ void HostCollectives::run(const Work& work) {
     case CallKind::bytes: return all_gather(work);
     case CallKind::broadcast:
     case CallKind::transfer: return spread(work);
+    case CallKind::exchange: return exchange(work);
     case CallKind::ragged: break;  // Its result has no memory until the sizes have come.
   }
   fail(title(work.call), ": Gloo cannot start this kind of call");
@@ -168,7 +112,7 @@ void HostCollectives::reduce_slices(const Work& work, const Slice& slice) {
   const Team& team = *work.team;
   const std::span<std::byte> own = slice(team.position_of(team.self));
 
-  exchange(call, team, [&](int peer, int position) {
+  swap(call, team, [&](int peer, int position) {
     return Swap{peer, slice(position), {mailbox(peer).payload.data(), own.size()}};
   });
 
@@ -193,7 +137,7 @@ void HostCollectives::all_reduce_block(const Work& work, std::byte* block, size_
   const std::span<std::byte> own = slice(team.position_of(team.self));
 
   reduce_slices(work, slice);
-  exchange(call, team, [&](int peer, int position) { return Swap{peer, own, slice(position)}; });
+  swap(call, team, [&](int peer, int position) { return Swap{peer, own, slice(position)}; });
 }
 
 void HostCollectives::reduce_scatter(const Work& work) {
@@ -225,7 +169,7 @@ void HostCollectives::all_gather(const Work& work) {
   }
 
   agree(call, team);
-  exchange(call, team, [&](int peer, int position) {
+  swap(call, team, [&](int peer, int position) {
     return Swap{peer, {work.input, bytes}, {work.output + position * bytes, bytes}};
   });
   copy_bytes(work.output + team.position_of(team.self) * bytes, work.input, bytes);
@@ -245,67 +189,9 @@ void HostCollectives::spread(const Work& work) {
   }
 
   agree(call, team);
-  exchange(call, team, [&](int peer, int) {
+  swap(call, team, [&](int peer, int) {
     return Swap{peer, out, {work.output, peer == call.from ? call.bytes() : 0}};
   });
-}
-
-PooledVector<Tensor> HostCollectives::all_gather_ragged(const char* name, const Team& team,
-                                                        std::span<const Tensor> parts) {
-  const Wait wait(Awaited::ranks);
-
-  Mailbox& own = mailbox(team.self);
-  own.call = Call(CallKind::ragged, name, team);
-  own.call.dim = static_cast<int32_t>(parts.size());
-
-  for (size_t p = 0; p < parts.size(); ++p) {
-    own.call.sizes[p] = row_bytes(parts[p]);
-    own.rows[p] = parts[p].size(0);
-  }
-
-  // Each rank's parts ride along or not by their own size.
-  const auto is_small = [&](int rank) { return rides_along(mailbox(rank).ragged_bytes()); };
-  std::byte* end = own.payload.data();
-  for (const Tensor& part : parts) {
-    if (is_small(team.self)) end = copy_bytes(end, bytes_of(part).data(), part.nbytes());
-  }
-
-  const Call call = own.call;
-  open(call, team, {own.payload.data(), end});
-
-  PooledVector<Tensor> gathered;
-  gathered.reserve(team.size() * parts.size());
-
-  for (const int rank : team.ranks) {
-    if (rank == team.self) {
-      gathered.insert(gathered.end(), parts.begin(), parts.end());
-      continue;
-    }
-
-    const std::byte* payload = mailbox(rank).payload.data();
-    for (size_t p = 0; p < parts.size(); ++p) {
-      Shape shape = parts[p].shape();
-      shape[0] = mailbox(rank).rows[p];
-
-      const std::span<std::byte> part = bytes_of(gathered.emplace_back(empty(shape, parts[p].options())));
-      if (!is_small(rank)) continue;
-
-      copy_bytes(part.data(), payload, part.size());
-      payload += part.size();
-    }
-  }
-
-  for (size_t p = 0; p < parts.size(); ++p) {
-    const auto still_to_move = [&](int rank, int position) {
-      return is_small(rank) ? std::span<std::byte>() : bytes_of(gathered[position * parts.size() + p]);
-    };
-    const std::span<std::byte> out = still_to_move(team.self, team.position_of(team.self));
-
-    exchange(call, team, [&](int peer, int position) {
-      return Swap{peer, out, still_to_move(peer, position)};
-    });
-  }
-  return gathered;
 }
 
 }  // namespace tandem::detail

@@ -25,13 +25,26 @@ class HostCollectives {
  private:
   struct Mailbox;
 
+  /// An exchange's parcels for one peer, and from it.
+  struct Route {
+    std::vector<Source::Run> opening;
+    std::vector<Source::Run> out;
+    std::vector<Sink::Run> in;
+  };
+
   void all_reduce(const Work& work);
   void all_reduce_block(const Work& work, std::byte* block, size_t count);
   void reduce_scatter(const Work& work);
   void all_gather(const Work& work);
   void spread(const Work& work);
 
+  void exchange(const Work& work);
+  void sort_into_routes(const Work& work);
+  uint64_t balance_of(const Team& team) const;
+  [[noreturn]] void refuse_sizes(const Work& work);
+
   void open(const Call& call, const Team& team, std::span<const std::byte> payload);
+  void compare_openings(const Call& call, const Team& team);
   [[noreturn]] void refuse(const Call& call, const Team& team);
 
   /// Each rank reduces `slice(its position in the team)` of all ranks into its own. A slice fits a mailbox.
@@ -40,13 +53,14 @@ class HostCollectives {
 
   /// Exchanges `swap_with(rank, position in team)` with each of the call's other ranks.
   template <class SwapWith>
-  void exchange(const Call& call, const Team& team, const SwapWith& swap_with);
+  void swap(const Call& call, const Team& team, const SwapWith& swap_with);
 
   /// The last message from `rank`. This rank's own is where its next one is put together.
   Mailbox& mailbox(int rank);
 
   Mesh& mesh_;
   Tensor mailboxes_;
+  std::vector<Route> routes_;  ///< By position in the team.
   std::vector<Swap> swaps_;
   std::vector<const std::byte*> sources_;
 };

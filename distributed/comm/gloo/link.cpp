@@ -165,15 +165,27 @@ void Link::set_timeout(double seconds) {
   if (!is_loopback(socket_.local_host())) socket_.keep_alive(seconds);
 }
 
-void Link::send(std::span<const std::byte> message) {
-  BufferAccess::aim(*outgoing_, message.data(), message.size());
+void Link::send(Source& bytes) {
+  const size_t size = std::min(bytes.size(), max_message_bytes);
+  const bool is_one_run = Source(bytes).take(size).size() == size;
+
+  if (!is_one_run) {
+    packed_.resize(max_message_bytes);
+    bytes.copy_to({packed_.data(), size});
+  }
+  BufferAccess::aim(*outgoing_, is_one_run ? bytes.take(size).data() : packed_.data(), size);
   outgoing_->send();
   outgoing_->waitSend();
 }
 
-void Link::receive(std::span<std::byte> space) {
-  BufferAccess::aim(*incoming_, space.data(), space.size());
+void Link::receive(Sink& space) {
+  const size_t size = std::min(space.size(), max_message_bytes);
+  const bool is_one_run = Sink(space).take(size).size() == size;
+  if (!is_one_run) packed_.resize(max_message_bytes);
+
+  BufferAccess::aim(*incoming_, is_one_run ? space.take(size).data() : packed_.data(), size);
   incoming_->waitRecv();
+  if (!is_one_run) space.fill_from({packed_.data(), size});
 }
 
 std::string Link::peek() const {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <tandem/distributed/comm/gloo/runs.h>
 #include <tandem/distributed/launch/store/client.h>
 
 namespace gloo::transport {
@@ -36,10 +37,11 @@ class Link {
   /// How long a message that has begun may stall.
   void set_timeout(double seconds);
 
-  void send(std::span<const std::byte> message);
+  /// Takes one message's worth off the front of `bytes`, and sends it.
+  void send(Source& bytes);
 
-  /// The next message, which may be shorter than `space`.
-  void receive(std::span<std::byte> space);
+  /// Takes one message's worth off the front of `space`, and receives into it. The message may be shorter.
+  void receive(Sink& space);
 
   /// Sends last words unless the socket stays full, and wakes a thread that waits. For any thread, once.
   void close(const std::string& last_words) noexcept;
@@ -54,6 +56,7 @@ class Link {
   std::shared_ptr<gloo::transport::Pair> pair_;
   Socket socket_;
   std::vector<char> last_words_;
+  std::vector<std::byte> packed_;  ///< A message of several runs.
 
   std::unique_ptr<gloo::transport::Buffer> outgoing_;
   std::unique_ptr<gloo::transport::Buffer> incoming_;

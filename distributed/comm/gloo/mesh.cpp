@@ -9,12 +9,6 @@ namespace {
 constexpr double spin_seconds = 1e-3;
 constexpr int max_spin_penalty = 255;
 
-template <class Byte>
-std::span<Byte> piece(std::span<Byte> bytes, size_t offset) {
-  if (offset >= bytes.size()) return {};
-  return bytes.subspan(offset, std::min(bytes.size() - offset, Link::max_message_bytes));
-}
-
 std::string failure_prefix(int rank) {
   return text("rank ", rank, " failed: ");
 }
@@ -45,7 +39,7 @@ void Mesh::set_deadline(double seconds) {
 
 // Sending blocks while the socket is full. That cannot deadlock, because every rank reads one piece from each
 // peer before it sends the next, and one piece always fits.
-void Mesh::exchange(const Call& call, std::span<const Swap> swaps) {
+void Mesh::exchange(const Call& call, std::span<Swap> swaps) {
   if (closed_) fail(title(call), ": no call is possible any more: ", last_words_of(rank_, why_closed_));
 
   size_t longest = 0;
@@ -54,11 +48,11 @@ void Mesh::exchange(const Call& call, std::span<const Swap> swaps) {
   }
 
   for (size_t offset = 0; offset < longest; offset += Link::max_message_bytes) {
-    exchange_piece(call, swaps, offset);
+    exchange_piece(call, swaps);
   }
 }
 
-void Mesh::exchange_piece(const Call& call, std::span<const Swap> swaps, size_t offset) {
+void Mesh::exchange_piece(const Call& call, std::span<Swap> swaps) {
   const Deadline deadline(deadline_);
   const auto with_link = [&](int peer, const auto& action) {
     try {
@@ -71,11 +65,10 @@ void Mesh::exchange_piece(const Call& call, std::span<const Swap> swaps, size_t 
   awaited_.clear();
   int awaited_count = 0;
 
-  for (const Swap& swap : swaps) {
-    if (offset < swap.out.size())
-      with_link(swap.peer, [&](Link& link) { link.send(piece(swap.out, offset)); });
+  for (Swap& swap : swaps) {
+    if (!swap.out.empty()) with_link(swap.peer, [&](Link& link) { link.send(swap.out); });
 
-    const bool is_awaited = offset < swap.in.size();
+    const bool is_awaited = !swap.in.empty();
     awaited_.push_back({.fd = is_awaited ? links_[swap.peer]->socket().descriptor() : -1, .events = POLLIN});
     awaited_count += is_awaited;
   }
@@ -84,7 +77,7 @@ void Mesh::exchange_piece(const Call& call, std::span<const Swap> swaps, size_t 
     for (size_t i = 0; i < swaps.size(); ++i) {
       if (!awaited_[i].revents) continue;
 
-      with_link(swaps[i].peer, [&](Link& link) { link.receive(piece(swaps[i].in, offset)); });
+      with_link(swaps[i].peer, [&](Link& link) { link.receive(swaps[i].in); });
       awaited_[i].fd = -1;
       --awaited_count;
     }

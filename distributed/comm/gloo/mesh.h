@@ -6,16 +6,10 @@
 
 #include <tandem/distributed/comm/call.h>
 #include <tandem/distributed/comm/gloo/link.h>
+#include <tandem/distributed/comm/gloo/runs.h>
 #include <tandem/distributed/launch/world.h>
 
 namespace tandem::detail {
-
-/// What to send to one peer, and where to put what it sends. Either may be empty.
-struct Swap {
-  int peer;
-  std::span<const std::byte> out;
-  std::span<std::byte> in;
-};
 
 /// A link to every other rank. All groups share it, which is what keeps a process's calls in one order.
 class Mesh {
@@ -28,9 +22,9 @@ class Mesh {
   /// Lets the thread that made the mesh spin briefly before it sleeps. For ranks with a core to themselves.
   void allow_spinning() { may_spin_ = true; }
 
-  /// Does all the swaps, for one thread at a time. A missing or lost peer closes the mesh, and throws in the
-  /// name of `call`.
-  void exchange(const Call& call, std::span<const Swap> swaps);
+  /// Does all the swaps and uses them up, for one thread at a time. A missing or lost peer closes the mesh,
+  /// and throws in the name of `call`.
+  void exchange(const Call& call, std::span<Swap> swaps);
 
   /// Closes the mesh with `cause`, and throws it.
   [[noreturn]] void give_up(const std::string& cause);
@@ -51,7 +45,7 @@ class Mesh {
   std::string note_on_cut_links() const;
 
  private:
-  void exchange_piece(const Call& call, std::span<const Swap> swaps, size_t offset);
+  void exchange_piece(const Call& call, std::span<Swap> swaps);
   bool wait_for_any(const Deadline& deadline);
   bool spin();
   std::string unread_last_words(int peer) const;

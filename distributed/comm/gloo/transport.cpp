@@ -24,28 +24,55 @@ void transfer(const Tensor& to, const Tensor& from) {
 
 }  // namespace
 
-Handle GlooTransport::start(Request request) {
-  const auto& [work, mode, output, input] = request;
-  if (backend(request.device()).runtime.is_capturing()) {
-    fail(title(work.call), ": a call through Gloo cannot be captured; give each rank a GPU of its own");
-  }
-
-  // A call that need not be queued or staged is done at once.
-  if (mode != CallMode::overlapped && pending_.empty() && request.device().is_cpu()) {
-    collectives_.run(work);
-    return {};
-  }
+/// The same call on host memory, which the result keeps alive.
+GlooTransport::Pending GlooTransport::stage(const Request& request) {
+  const auto& [work, mode, device, output, input] = request;
 
   Pending call = {.work = work, .output = output, .host_input = host_stand_in(input)};
   call.host_output = output.is_same(input) ? call.host_input : host_stand_in(output);
   if (is_on_gpu(input)) transfer(call.host_input, input);
 
-  if (request.device().is_cuda()) {
+  if (device.is_cuda()) {
     call.work.input = data_of(call.host_input);
     call.work.output = data_of(call.host_output);
   }
 
-  const bool wakes_thread = mode == CallMode::overlapped && work.call.bytes() >= least_bytes_to_overlap;
+  for (const auto& [peer, tensor] : work.sends) {
+    call.host_sends.push_back({peer, host_stand_in(tensor)});
+    if (device.is_cuda()) transfer(call.host_sends.back().tensor, tensor);
+  }
+  for (const Parcel& parcel : work.receives) {
+    call.host_receives.push_back({parcel.peer, host_stand_in(parcel.tensor)});
+    if (device.is_cuda()) call.receives.push_back(parcel);
+  }
+  call.work.sends = call.host_sends;
+  call.work.receives = call.host_receives;
+  return call;
+}
+
+void GlooTransport::unstage(const Pending& call) {
+  if (is_on_gpu(call.output)) transfer(call.output, call.host_output);
+
+  for (size_t i = 0; i < call.receives.size(); ++i) {
+    transfer(call.receives[i].tensor, call.host_receives[i].tensor);
+  }
+}
+
+Handle GlooTransport::start(Request request) {
+  const Work& work = request.work;
+  const CallMode mode = request.mode;
+  if (backend(request.device).runtime.is_capturing()) {
+    fail(title(work.call), ": a call through Gloo cannot be captured; give each rank a GPU of its own");
+  }
+
+  // A call that need not be queued or staged is done at once.
+  if (mode != CallMode::overlapped && pending_.empty() && request.device.is_cpu()) {
+    collectives_.run(work);
+    return {};
+  }
+
+  Pending call = stage(request);
+  const bool wakes_thread = mode == CallMode::overlapped && bytes_in(work) >= least_bytes_to_overlap;
   {
     const std::lock_guard lock(mutex_);
     pending_.push_back(std::move(call));
@@ -68,7 +95,7 @@ void GlooTransport::wait(int64_t number) {
 
   try {
     for (const Pending& call : std::span(pending_).first(number - released_)) {
-      if (is_on_gpu(call.output)) transfer(call.output, call.host_output);
+      unstage(call);
     }
   } catch (...) {
     release(number);

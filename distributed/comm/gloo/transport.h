@@ -30,13 +30,24 @@ class GlooTransport final : public Transport {
   HostCollectives& when_idle();
 
  private:
-  /// Only the calling thread touches the tensors.
+  /// Only the calling thread makes and drops the tensors. It moves without throwing, so the lists that `work`
+  /// points to stay in place.
   struct Pending {
     Work work;
     Tensor output;
     Tensor host_output = {};
     Tensor host_input = {};
+
+    // Of an exchange.
+    PooledVector<Parcel> receives = {};
+    PooledVector<Parcel> host_receives = {};
+    PooledVector<Parcel> host_sends = {};
   };
+  static_assert(std::is_nothrow_move_constructible_v<PooledVector<Parcel>> &&
+                std::is_nothrow_move_constructible_v<Tensor>);
+
+  static Pending stage(const Request& request);
+  static void unstage(const Pending& call);
 
   void run_in_background();
   void run_next(std::unique_lock<std::mutex>& lock);

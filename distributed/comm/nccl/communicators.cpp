@@ -30,8 +30,30 @@ ncclRedOp_t nccl_op(const Call& call) {
   fail(title(call), ": NCCL has no such reduction");
 }
 
+bool is_error(ncclResult_t result) {
+  return result != ncclSuccess && result != ncclInProgress;
+}
+
+/// One group, so one kernel. It copies a rank's parcels to itself too.
+ncclResult_t issue_parcels(const Work& work, ncclComm_t communicator, cudaStream_t stream) {
+  ncclResult_t result = ncclGroupStart();
+  if (is_error(result)) return result;
+
+  for (const auto& [peer, tensor] : work.sends) {
+    if (tensor.numel() == 0 || is_error(result)) continue;
+    result = ncclSend(tensor.raw_data(), tensor.nbytes(), ncclUint8, peer, communicator, stream);
+  }
+  for (const auto& [peer, tensor] : work.receives) {
+    if (tensor.numel() == 0 || is_error(result)) continue;
+    result = ncclRecv(tensor.raw_data(), tensor.nbytes(), ncclUint8, peer, communicator, stream);
+  }
+
+  const ncclResult_t ended = ncclGroupEnd();
+  return is_error(result) ? result : ended;
+}
+
 ncclResult_t issue(const Work& work, ncclComm_t communicator, cudaStream_t stream) {
-  const auto& [call, team, input, output] = work;
+  const auto& [call, team, input, output, sends, receives] = work;
   const ncclDataType_t type = nccl_type(call.dtype);
   const size_t count = call.count;
   const bool is_source = call.from == team->self;
@@ -53,6 +75,8 @@ ncclResult_t issue(const Work& work, ncclComm_t communicator, cudaStream_t strea
       if (is_source) return ncclSend(input, count, type, team->position_of(call.to), communicator, stream);
       return ncclRecv(output, count, type, team->position_of(call.from), communicator, stream);
 
+    case CallKind::exchange: return issue_parcels(work, communicator, stream);
+
     case CallKind::ragged:
     case CallKind::bytes: break;  // These are on the host.
   }
@@ -63,10 +87,6 @@ ncclResult_t state_of(ncclComm_t communicator) {
   ncclResult_t state = ncclSuccess;
   const ncclResult_t result = ncclCommGetAsyncError(communicator, &state);
   return result == ncclSuccess ? state : result;
-}
-
-bool is_error(ncclResult_t result) {
-  return result != ncclSuccess && result != ncclInProgress;
 }
 
 bool finalize(ncclComm_t communicator, const Deadline& deadline) {

@@ -1,3 +1,5 @@
+#include <set>
+
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/gpus.h>
@@ -27,6 +29,16 @@ void mark(cudaEvent_t event, cudaStream_t stream) {
 
 void hold_back(cudaStream_t stream, cudaEvent_t event) {
   check_cuda(cudaStreamWaitEvent(stream, event, 0), "ordering streams");
+}
+
+PooledVector<Tensor> tensors_of(const Request& request) {
+  PooledVector<Tensor> tensors = {request.output, request.input};
+  for (const std::span<const Parcel> parcels : {request.work.sends, request.work.receives}) {
+    for (const Parcel& parcel : parcels) {
+      tensors.push_back(parcel.tensor);
+    }
+  }
+  return tensors;
 }
 
 /// A graph that can be destroyed at exit, whoever still holds it.
@@ -60,6 +72,8 @@ class NcclTransport final : public Transport {
     request.work.call.through_nccl = true;
     if (request.mode == CallMode::checked)
       setup_.gloo.when_idle().agree(request.work.call, *request.work.team);
+
+    if (request.work.call.kind == CallKind::exchange) connect_pairs(request.work);
 
     enqueue(request, setup_.deadline);
     return {this, calls_};
@@ -123,8 +137,7 @@ class NcclTransport final : public Transport {
 
  private:
   struct Pending {
-    Tensor output;
-    Tensor input;
+    PooledVector<Tensor> tensors;
     cudaEvent_t done;
   };
 
@@ -145,14 +158,14 @@ class NcclTransport final : public Transport {
   void enqueue(const Request& request, double seconds) {
     const Work& work = request.work;
     communicators_.throw_if_failed();
-    if (work.call.count == 0) return;
+    if (bytes_in(work) == 0) return;
 
     if (!pending_.empty()) mark_end_of_last_call();
     mark(forked_, device_stream());
     hold_back(stream_, forked_);
 
     if (spare_events_.empty()) spare_events_.push_back(new_event());
-    pending_.push_back({request.output, request.input, spare_events_.back()});
+    pending_.push_back({tensors_of(request), spare_events_.back()});
     spare_events_.pop_back();
     ++calls_;
 
@@ -195,6 +208,31 @@ class NcclTransport final : public Transport {
       fail(title(call), " counted ", counted, " of ", team->size(), " ranks", stuck_link_advice);
   }
 
+  /// NCCL connects two ranks at their first send, which no capture can hold. A pair may have nothing for each
+  /// other until a captured step, so a team's first exchange connects them all. Teams that never exchange are
+  /// spared the buffers.
+  void connect_pairs(const Work& first) {
+    const Team& team = *first.team;
+    if (connected_.contains(team.ranks)) return;
+    if (runtime_.is_capturing()) {
+      fail(title(first.call),
+           ": the group's first exchange connects its ranks, so run it once before capturing");
+    }
+
+    const Tensor bytes = zeros({2, team.size()}, {.dtype = DType::uint8, .device = setup_.device});
+    std::vector<Parcel> sends;
+    std::vector<Parcel> receives;
+    for (int peer = 0; peer < team.size(); ++peer) {
+      sends.push_back({peer, bytes[0][peer]});
+      receives.push_back({peer, bytes[1][peer]});
+    }
+
+    enqueue(
+        {{first.call, first.team, nullptr, nullptr, sends, receives}, CallMode::overlapped, setup_.device},
+        setup_.deadline);
+    connected_.insert(team.ranks);
+  }
+
   const NcclSetup setup_;
   Runtime& runtime_;
   cudaStream_t stream_;
@@ -206,6 +244,7 @@ class NcclTransport final : public Transport {
 
   std::vector<Pending> pending_;  ///< The calls that have not been waited for, up to number `calls_`.
   std::vector<std::weak_ptr<GraphSlot>> graphs_;
+  std::set<std::vector<int>> connected_;  ///< The teams that have exchanged.
   int64_t calls_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "nccl/transport.h"
 #include "runtime/streams.h"
 
@@ -12,6 +14,7 @@ struct Endpoint {
   int size;
   int device;
   bool aborted = false;
+  std::set<std::pair<int, int>> connected;  // By sender and receiver.
 
   Endpoint(const ncclUniqueId& id, int own_rank, int ranks, int gpu);
   Endpoint(const Endpoint&) = delete;

@@ -161,6 +161,11 @@ class GroupStep {
     for (std::size_t index = 0; index < operations_.size(); ++index) {
       plan(index);
     }
+
+    // A group's sends and receives are one kernel.
+    const u64 direct = std::count_if(operations_.begin(), operations_.end(),
+                                     [](const Operation& operation) { return operation.call.is_direct(); });
+    run_counters().collectives += operations_.size() - direct + (direct > 0);
   }
 
   void plan(std::size_t index) {
@@ -170,7 +175,6 @@ class GroupStep {
     const Traffic traffic = call.is_direct() ? direct_traffic : collective_traffic;
     const std::byte* input = data_of(operation, operation.input, input_bytes(operation));
 
-    ++run_counters().collectives;
     run_counters().collective_bytes_sent += bytes_sent(call, endpoint);
 
     for (int peer = 0; peer < endpoint.size; ++peer) {
@@ -248,6 +252,20 @@ class GroupStep {
   std::vector<Route> routes_;  // One for each transfer.
 };
 
+/// NCCL connects each direction between two ranks at its first use, which allocates and waits for the peer.
+void connect(const Operation& operation) {
+  const Call& call = operation.call;
+  Endpoint& endpoint = *operation.endpoint;
+  if (!call.is_direct() || call.peer == endpoint.rank) return;
+
+  const auto route =
+      call.kind == Call::send ? std::pair(endpoint.rank, call.peer) : std::pair(call.peer, endpoint.rank);
+  if (endpoint.connected.insert(route).second && stream_of(operation.stream).end.capture) {
+    throw Fault{
+        text("NCCL: ", describe(call), " would connect two ranks inside a capture. Run it once before")};
+  }
+}
+
 void submit_to_gpu(int device, const std::vector<Operation>& operations) {
   cudaStream_t stream = operations[0].stream;
   const char* implicit_order = std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT");
@@ -257,6 +275,7 @@ void submit_to_gpu(int device, const std::vector<Operation>& operations) {
   // NCCL keeps a communicator's own calls in order, and joins the streams of a group.
   std::vector<std::shared_ptr<bool>> holds;
   for (const Operation& operation : operations) {
+    connect(operation);
     follow(stream, checked(operation.communicator).last_work);
     if (operation.stream != stream) follow(stream, stream_of(operation.stream).end);
     if (stream_of(stream).end.capture) holds.push_back(operation.communicator->held_by_graphs);
