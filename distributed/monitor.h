@@ -21,6 +21,8 @@ struct RankSummary {
 
   int64_t peak_bytes = 0;                  ///< Of tensors on the device, since the process started.
   std::optional<double> utilization = {};  ///< From NVML: the part of the time in which a kernel ran.
+
+  std::string team = {};  ///< Its name, if the Monitor was given a team.
 };
 
 struct Summary {
@@ -32,10 +34,12 @@ struct Summary {
   bool simulated = false;  ///< The GPUs are, so there are no times and no pace.
 };
 
-/// A table, and a sentence on what sets the pace.
+/// A table, a sentence on what sets the pace, and a better division of the ranks among the teams if there is
+/// one.
 std::string to_string(const Summary& summary);
 
-/// An object with the fields above, and `utilization` only where it is known. A simulated run's has no times.
+/// An object with the fields above, `utilization` and `team` only where they are known, and that division as
+/// `proposal`. A simulated run's has no times.
 std::string json_text(const Summary& summary);
 
 /// Watches a training loop on the thread that makes it. A process can have one at a time.
@@ -50,6 +54,10 @@ class Monitor {
  public:
   /// Collective. The clock starts when all ranks are here.
   explicit Monitor(const Group& group);
+
+  /// For teams that train different models. `team` is this rank's.
+  Monitor(const Group& group, const Group& team);
+
   Monitor(Monitor&&) noexcept;
   ~Monitor();
 

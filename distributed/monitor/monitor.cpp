@@ -119,9 +119,15 @@ struct Monitor::State {
   double started_at = steady_seconds();
   int64_t steps = 0;
   int64_t samples = 0;
+  std::string team;
 };
 
 Monitor::Monitor(const Group& group) : state_(std::make_unique<State>(group)) {}
+
+Monitor::Monitor(const Group& group, const Group& team) : Monitor(group) {
+  state_->team = team.name();
+}
+
 Monitor::Monitor(Monitor&&) noexcept = default;
 Monitor::~Monitor() = default;
 
@@ -160,7 +166,13 @@ Summary Monitor::summary() const {
   group.impl().all_gather_bytes("Monitor::summary", figures.data(), &mine, sizeof mine);
 
   const std::string name = device.is_cpu() ? "cpu" : text(device, " ", device_name(device));
-  return summary_of(group.impl().all_gather_text("Monitor::summary", name), figures);
+  Summary summary = summary_of(group.impl().all_gather_text("Monitor::summary", name), figures);
+
+  const std::vector<std::string> teams = group.impl().all_gather_text("Monitor::summary", state_->team);
+  for (int rank = 0; rank < group.size(); ++rank) {
+    summary.ranks[rank].team = teams[rank];
+  }
+  return summary;
 }
 
 }  // namespace tandem::dist

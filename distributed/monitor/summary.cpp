@@ -8,6 +8,7 @@
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/monitor.h>
+#include <tandem/distributed/monitor/division.h>
 
 namespace tandem::dist {
 namespace {
@@ -67,6 +68,10 @@ std::string table_of(const Summary& summary) {
   table.add("rank", [&](size_t r) { return text(r); });
   table.add(
       "device", [&](size_t r) { return ranks[r].device; }, Table::left);
+  if (std::ranges::any_of(ranks, [&](const RankSummary& rank) { return rank.team != ranks[0].team; })) {
+    table.add(
+        "team", [&](size_t r) { return ranks[r].team; }, Table::left);
+  }
   table.add("samples", [&](size_t r) { return text(ranks[r].samples); });
   table.add("share", [&](size_t r) { return percent(ranks[r].samples, samples); });
 
@@ -114,20 +119,48 @@ std::string verdict_of(const Summary& summary) {
   return verdict;
 }
 
+std::string proposal_of(const Summary& summary) {
+  const std::optional<Division> division = better_division(summary);
+  if (!division) return "";
+
+  const std::string gain =
+      text(" could make the run up to ", percent(division->speedup - 1, 1), " faster.\n");
+  if (division->teams.empty()) {
+    return "No division of the ranks is even. Training all models on every rank" + gain;
+  }
+
+  std::string sizes;
+  for (const TeamLoad& team : division->teams) {
+    sizes += text(sizes.empty() ? "" : ", ", team.ranks, " for '", team.name, "'");
+  }
+  return "Dividing the ranks as " + sizes + gain;
+}
+
+nlohmann::json json_of(const Division& division) {
+  nlohmann::json object = {{"speedup", division.speedup}, {"together", division.teams.empty()}};
+
+  for (const TeamLoad& team : division.teams) {
+    object["teams"][team.name] = team.ranks;
+  }
+  return object;
+}
+
 }  // namespace
 
 std::string to_string(const Summary& summary) {
-  return table_of(summary) + verdict_of(summary);
+  return table_of(summary) + verdict_of(summary) + proposal_of(summary);
 }
 
 std::string json_text(const Summary& summary) {
   nlohmann::json all = {{"steps", summary.steps}, {"simulated", summary.simulated}};
   if (!summary.simulated) all.update({{"seconds", summary.seconds}, {"pace_setter", summary.pace_setter}});
+  if (const std::optional<Division> division = better_division(summary)) all["proposal"] = json_of(*division);
 
   for (const RankSummary& rank : summary.ranks) {
     nlohmann::json one = {
         {"device", rank.device}, {"samples", rank.samples}, {"peak_bytes", rank.peak_bytes}};
 
+    if (!rank.team.empty()) one["team"] = rank.team;
     if (rank.utilization) one["utilization"] = *rank.utilization;
     if (!summary.simulated) {
       one["compute_seconds"] = rank.compute_seconds;

@@ -126,6 +126,81 @@ TEST_CASE("a summary reads as a table and a verdict") {
   CHECK(contains(to_string(summary), "Communication takes longer than computing"));
 }
 
+/// A run of ten seconds, from each rank's team and the seconds that it computed.
+dist::Summary run_of(const std::vector<std::pair<std::string, double>>& ranks) {
+  dist::Summary summary = {.steps = 10, .seconds = 10};
+
+  for (const auto& [team, busy] : ranks) {
+    summary.ranks.push_back(
+        {.device = "cpu", .compute_seconds = busy, .others_seconds = 10 - busy, .team = team});
+  }
+  return summary;
+}
+
+json proposal_for(const dist::Summary& summary) {
+  return json::parse(json_text(summary)).value("proposal", json());
+}
+
+TEST_CASE("a summary proposes the team sizes that even the load") {
+  dist::Summary summary = run_of({{"lstm", 9}, {"lstm", 9}, {"bag", 3}, {"bag", 3}});
+
+  // Each rank would work for 6 seconds, and the second that all wait stays.
+  CHECK(proposal_for(summary)["teams"] == json{{"lstm", 3}, {"bag", 1}});
+  CHECK(proposal_for(summary)["together"] == false);
+  CHECK(proposal_for(summary)["speedup"].get<double>() == doctest::Approx(10.0 / 7));
+  CHECK(contains(to_string(summary),
+                 "ranks as 3 for 'lstm', 1 for 'bag' could make the run up to 43% faster.\n"));
+  CHECK(contains(to_string(summary), "   3  cpu     bag "));
+
+  // Making batches is a team's work too.
+  std::swap(summary.ranks[0].compute_seconds, summary.ranks[0].data_seconds);
+  CHECK(proposal_for(summary)["speedup"].get<double>() == doctest::Approx(10.0 / 7));
+
+  const dist::Summary three = run_of({{"a", 10}, {"b", 1.6}, {"b", 1.6}, {"c", 1.5}, {"c", 1.5}});
+  CHECK(proposal_for(three)["teams"] == json{{"a", 3}, {"b", 1}, {"c", 1}});
+}
+
+TEST_CASE("where no division is even, a summary proposes all models on every rank") {
+  const dist::Summary summary = run_of({{"lstm", 10}, {"bag", 1}});
+
+  CHECK(proposal_for(summary)["together"] == true);
+  CHECK_FALSE(proposal_for(summary).contains("teams"));
+  CHECK(
+      contains(to_string(summary), "Training all models on every rank could make the run up to 82% faster"));
+
+  // Three ranks for the LSTM would gain a half, and this gains nearly twice that.
+  CHECK(proposal_for(run_of({{"lstm", 10}, {"lstm", 10}, {"bag", 0.2}, {"bag", 0.2}}))["together"] == true);
+}
+
+TEST_CASE("a summary proposes nothing that would not pay") {
+  dist::Summary simulated = run_of({{"a", 9}, {"b", 1}}), unstarted = simulated;
+  simulated.simulated = true;
+  unstarted.steps = 0;
+
+  for (const dist::Summary& summary : {
+           simulated,
+           unstarted,
+           run_of({{"a", 9}, {"b", 8}}),                      // nearly even
+           run_of({{"a", 1.5}, {"b", 0.1}}),                  // bound by communication
+           run_of({{"a", 9}, {"a", 1}, {"b", 5}, {"b", 5}}),  // a straggler within a team
+           run_of({{"", 9}, {"", 1}}),                        // no teams
+           run_of({{"a", 0}, {"b", 0}}),
+       }) {
+    CAPTURE(to_string(summary));
+    CHECK(proposal_for(summary).is_null());
+    CHECK_FALSE(contains(to_string(summary), "faster"));
+  }
+}
+
+TEST_CASE("every rank's summary names every rank's team") {
+  on_ranks(3, [](const dist::Group& world) {
+    const dist::Summary summary = dist::Monitor(world, world.split(world.rank() == 1 ? "b" : "a")).summary();
+
+    CHECK(summary.ranks[0].team + summary.ranks[1].team + summary.ranks[2].team == "aba");
+    CHECK(json::parse(json_text(summary))["ranks"][1]["team"] == "b");
+  });
+}
+
 TEST_CASE("waits that no stamp timed are estimated from those that one did") {
   using detail::extrapolate;
   const detail::HostWaits sampled = {.count = 10, .seconds = 1};
