@@ -133,4 +133,17 @@ struct EmbeddingBagOptions {
 /// One pooled row for each bag of ids [bags, length]: [bags, width].
 Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagOptions& options = {});
 
+// One lookup for each pair of ids[i] and tables[i]. They share their launches, and the tables may differ in
+// shape.
+
+std::vector<Tensor> embedding(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
+                              const EmbeddingOptions& options = {});
+std::vector<Tensor> embedding_bag(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
+                                  const EmbeddingBagOptions& options = {});
+
+/// The dot product of each of vectors [bags, width] with the rows that its ids [bags, k] name: [bags, k]. The
+/// rows are never written out.
+Tensor embedding_scores(const Tensor& ids, const Tensor& table, const Tensor& vectors,
+                        const EmbeddingOptions& options = {});
+
 }  // namespace tandem

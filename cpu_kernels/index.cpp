@@ -1,30 +1,101 @@
 #include "families.h"
-#include "parallel.h"
+#include "summation.h"
 #include "table.h"
 
 namespace tandem::detail::cpu {
 namespace {
 
 template <class Id>
-void gather_rows(float* out, Table table, const Id* ids, int64_t count) {
+void gather_rows(float* out, Table table, const Id* ids, int64_t count, int64_t padding_id) {
   parallel_for(count, table.width, [=](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       table.prefetch(ids[std::min(i + prefetch_distance, end - 1)]);
 
-      const float* from = table.row(ids[i]);
       float* to = out + i * table.width;
+      if (ids[i] == padding_id) {
+        std::fill_n(to, table.width, 0.f);
+        continue;
+      }
+
+      const float* from = table.row(ids[i]);
       for_each_vector(0, table.width,
                       [=](int64_t j, auto active) { store(to + j, load(from + j, active), active); });
     }
   });
 }
 
+template <class Id>
+void pool_bags(const PooledLookup& lookup, const Id* ids) {
+  const Table table(lookup.table);
+  const Table out(lookup.out);
+  const int64_t length = lookup.ids.size(1);
+  const int64_t padding_id = lookup.padding_id;
+  float* scales = data_or_null<float>(lookup.scales);
+  const float* weights = data_or_null<float>(lookup.weights);
+
+  parallel_for(out.rows, (length + 1) * table.width, [=](int64_t begin, int64_t end) {
+    for (int64_t bag = begin; bag < end; ++bag) {
+      const int64_t first = bag * length;
+      float scale = 1;
+
+      if (scales) {
+        const int64_t rows = length - std::count(ids + first, ids + first + length, padding_id);
+        scale = scales[bag] = rows == 0 ? 0 : 1.f / rows;
+      }
+
+      sum_rows(out.row(bag), table.width, length, scale, [=](int64_t slot, auto add) {
+        table.prefetch(ids[std::min(first + slot + prefetch_distance, end * length - 1)]);
+
+        const int64_t id = ids[first + slot];
+        if (id != padding_id) add(table.row(id), weights ? weights[first + slot] : 1);
+      });
+    }
+  });
+}
+
+template <class Id>
+void score_bags(float* out, Table table, const Id* ids, int64_t length, Table vectors) {
+  parallel_for(vectors.rows, length * table.width, [=](int64_t begin, int64_t end) {
+    for (int64_t bag = begin; bag < end; ++bag) {
+      const float* vector = vectors.row(bag);
+
+      for (int64_t slot = bag * length; slot < (bag + 1) * length; ++slot) {
+        table.prefetch(ids[std::min(slot + prefetch_distance, end * length - 1)]);
+
+        const float* row = table.row(ids[slot]);
+        out[slot] = serial_sum(0, table.width, [=](int64_t j, auto active) {
+          return load(row + j, active) * load(vector + j, active);
+        });
+      }
+    }
+  });
+}
+
 class Kernels final : public IndexKernels {
  public:
-  void select_rows(const Tensor& out, const Tensor& table, const Tensor& ids) override {
+  void select_rows(std::span<const Selection> lookups) override {
+    for (const Selection& lookup : lookups) {
+      with_ids(lookup.ids, [&](const auto* ids) {
+        check_ids(ids, lookup.ids.numel(), lookup.table.size(0), lookup.padding_id);
+        gather_rows(lookup.out.data<float>(), Table(lookup.table), ids, lookup.ids.numel(),
+                    lookup.padding_id);
+      });
+    }
+  }
+
+  void pool_rows(std::span<const PooledLookup> lookups) override {
+    for (const PooledLookup& lookup : lookups) {
+      with_ids(lookup.ids, [&](const auto* ids) {
+        check_ids(ids, lookup.ids.numel(), lookup.table.size(0), lookup.padding_id);
+        pool_bags(lookup, ids);
+      });
+    }
+  }
+
+  void score_rows(const Tensor& out, const Tensor& table, const Tensor& ids, const Tensor& vectors) override {
     with_ids(ids, [&](const auto* first) {
       check_ids(first, ids.numel(), table.size(0), no_id);
-      gather_rows(out.data<float>(), Table(table), first, ids.numel());
+      score_bags(out.data<float>(), Table(table), first, ids.size(1), Table(vectors));
     });
   }
 

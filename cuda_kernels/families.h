@@ -20,6 +20,7 @@ struct Elementwise final : Family<ElementwiseKernels> {
   using Family::Family;
 
   void copy(const Tensor& out, const Tensor& in) override;
+  void copy_all(std::span<const TensorCopy> copies) override;
   void fill(const Tensor& out, double value) override;
   void arange(const Tensor& out) override;
   void map(MapOp op, DType dtype, std::span<const Operand> operands) override;
@@ -42,7 +43,9 @@ struct Reductions final : Family<ReduceKernels> {
 struct Indexing final : Family<IndexKernels> {
   using Family::Family;
 
-  void select_rows(const Tensor& out, const Tensor& table, const Tensor& ids) override;
+  void select_rows(std::span<const Selection> lookups) override;
+  void pool_rows(std::span<const PooledLookup> lookups) override;
+  void score_rows(const Tensor& out, const Tensor& table, const Tensor& ids, const Tensor& vectors) override;
   void add_rows(const Tensor& table, const RowSparse& rows) override;
 };
 
@@ -76,8 +79,6 @@ struct Routing final : Family<RoutingKernels> {
 struct Embeddings final : Family<EmbeddingKernels> {
   using Family::Family;
 
-  void pool(const Tensor& out, const Tensor& scales, const Tensor& table, const Tensor& ids,
-            int64_t padding_id) override;
   RowSparse sum_by_id(const Tensor& ids, const Tensor& grad, const Tensor& scales, int64_t table_rows,
                       int64_t padding_id) override;
   RowSparse merge(std::span<const RowSparse> parts, int64_t table_rows) override;

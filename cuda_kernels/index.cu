@@ -1,5 +1,6 @@
 // Rows of a table by id: copied out, which is an embedding lookup, or added to.
 
+#include "embedding/lane_groups.cuh"
 #include "embedding/lookup.cuh"
 
 namespace tandem::detail::cuda {
@@ -7,19 +8,40 @@ namespace {
 
 constexpr int gather_batch = 4;
 
+struct GatherJob {
+  Lookup lookup;
+  float* out;
+  int64_t slots;
+
+  static GatherJob of(const Selection& selection) {
+    const auto& [out, table, ids, padding_id] = selection;
+    return {Lookup::of(table, ids, padding_id, out), out.data<float>(), ids.numel()};
+  }
+
+  int64_t blocks() const { return lookup.blocks_for(ceil_div(slots, gather_batch)) * lookup.strips; }
+};
+
 template <int n>
-__global__ void gather_kernel(float* out, Lookup lookup, int64_t slots) {
-  const int64_t first = group_number() * gather_batch;
-  const int64_t column = my_column<n>();
-  await_previous_kernel();
+__device__ void gather(const GatherJob& job, unsigned block, const FaultRecord& faults) {
+  const Lookup& lookup = job.lookup;
+  const int64_t first = lookup.group_in(block / lookup.strips) * gather_batch;
+  const int64_t column = lookup.column_in<n>(block % lookup.strips);
 
   Pack<float, n> packs[gather_batch];
-  lookup.fetch(packs, first, slots);
+  lookup.fetch(packs, first, job.slots, column, faults);
 
   for (int i = 0; i < gather_batch; ++i) {
-    if (first + i < slots && column < lookup.width)
-      store(out + (first + i) * lookup.width + column, packs[i]);
+    if (first + i < job.slots && column < lookup.width)
+      store(job.out + (first + i) * lookup.width + column, packs[i]);
   }
+}
+
+template <class List>
+__global__ void gather_kernel(const __grid_constant__ List list, FaultRecord faults) {
+  const auto [job, block] = list.my_piece();
+  await_previous_kernel();
+
+  job.lookup.is_aligned ? gather<4>(job, block, faults) : gather<1>(job, block, faults);
 }
 
 template <int n>
@@ -40,12 +62,10 @@ __global__ void add_rows_kernel(float* table, SparseRows rows) {
 
 }  // namespace
 
-void Indexing::select_rows(const Tensor& out, const Tensor& table, const Tensor& ids) {
-  with_lane_groups(
-      table.size(1), has_aligned_rows(table) && is_aligned<4>(out.data<float>()), [&](auto groups) {
-        launch(context_, gather_kernel<groups.n>, groups.one_group_each(ceil_div(ids.numel(), gather_batch)),
-               out.data<float>(), look_up(context_, table, ids, no_id), ids.numel());
-      });
+void Indexing::select_rows(std::span<const Selection> lookups) {
+  with_launch_lists<GatherJob>(lookups, [&]<class List>(const List& list) {
+    launch(context_, gather_kernel<List>, list.shape(), list, context_.faults());
+  });
 }
 
 void Indexing::add_rows(const Tensor& table, const RowSparse& rows) {

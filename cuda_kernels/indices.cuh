@@ -9,6 +9,7 @@ namespace tandem::detail::cuda {
 /// Ids or labels, int32 or int64. Asking which costs nothing beside the load, and halves the kernels.
 class Indices {
  public:
+  Indices() = default;
   explicit Indices(const Tensor& tensor) : data_(tensor.raw_data()), wide_(tensor.dtype() == DType::int64) {}
 
   __device__ int64_t operator[](int64_t i) const {

@@ -15,7 +15,7 @@ Tensor copy_of(const Tensor& source, const Tensor& ids) {
   if (!ids.defined()) return source.clone();
 
   Tensor rows = empty({ids.numel(), source.size(1)}, source.options());
-  backend(source).index.select_rows(rows, source, ids);
+  backend(source).index.select_rows({rows, source, ids});
   return rows;
 }
 

@@ -34,67 +34,201 @@ int64_t check_lookup(const char* op, const Tensor& ids, const Tensor& table,
   return tag ? tag->padding_for_lookup(op, padding_id) : padding_id.value_or(no_id);
 }
 
-/// Tells a GradientSync, before backward, that this table's gradient will be rows.
-void announce_rows(const Tensor& table) {
-  if (Leaf* leaf = leaf_of(table)) leaf->expect_rows();
+void check_bags(const char* op, const Tensor& ids) {
+  if (ids.dim() != 2) fail(op, ": ids ", ids.shape(), " are not [bags, length]");
 }
 
-/// The backward of both lookups. It needs nothing of the table but its shape.
-struct LookupBackward {
+using TensorSpan = std::span<const Tensor>;
+
+/// `contiguous()` for each tensor that is defined, in one launch.
+PooledVector<Tensor> all_contiguous(TensorSpan tensors) {
+  PooledVector<Tensor> results(tensors.begin(), tensors.end());
+  PooledVector<TensorCopy> copies;
+
+  for (Tensor& result : results) {
+    if (!result.defined() || result.is_contiguous()) continue;
+
+    copies.push_back({empty(result.shape(), result.options()), result});
+    result = copies.back().out;
+  }
+
+  if (!copies.empty()) backend(copies.front().in).elementwise.copy_all(copies);
+  return results;
+}
+
+/// A checked lookup, with all that its table's gradient needs. That is nothing of the table but its shape.
+struct Lookup {
   Saved ids;
-  Tensor scales;
-  int64_t bags;
+  Tensor host_ids;
   int64_t padding_id;
   bool sparse;
-  Tensor host_ids;
+  int64_t bags;
+  Tensor scales = {};
 
-  void operator()(Backward& pass) const {
-    Vertex& table = *Node::of(pass).input(0);
-    const Tensor grad = pass.grad().reshape({bags, table.shape()[1]});
-    if (sparse) return table.receive(RowTerms{*ids, grad, scales, padding_id, host_ids});
+  static Lookup of(const char* op, const Tensor& ids, const Tensor& table, const EmbeddingOptions& options) {
+    const int64_t padding_id = check_lookup(op, ids, table, options.padding_id);
+    const bool sparse = options.sparse || table_tag(table);
+
+    // A GradientSync has to know before backward that this table's gradient will be rows.
+    if (Leaf* leaf = leaf_of(table); leaf && sparse) leaf->expect_rows();
+    return {Saved(ids), host_mirror(ids), padding_id, sparse, ids.numel()};
+  }
+
+  /// Gives the table, which is the op's `input`, each bag's `values` for the rows of its ids.
+  void give(Backward& pass, int input, const Tensor& values, const Tensor& weights = {}) const {
+    Vertex& table = *Node::of(pass).input(input);
+    const RowTerms terms = {*ids, values.reshape({bags, table.shape()[1]}), scales, padding_id, host_ids};
+    if (sparse) return table.receive(terms);
 
     const RowSparse rows =
-        backend(grad).embedding.sum_by_id(*ids, grad, scales, table.shape()[0], padding_id);
+        backend(values).embedding.sum_by_id(terms.ids, terms.values, scales, table.shape()[0], padding_id);
 
-    const Tensor dense = pass.buffer(0);
+    const Tensor dense = pass.buffer(input);
     densify(dense, rows);
-    pass.give(0, dense);
+    pass.give(input, dense);
   }
 };
+
+/// The lookups of one op, which is one for each of its inputs and results, and the op's backward.
+struct Lookups {
+  PooledVector<Lookup> all;
+
+  void operator()(Backward& pass) const {
+    PooledVector<Tensor> grads(all.size());
+    for (int i = 0; i < std::ssize(all); ++i) {
+      if (pass.wants(i) && pass.has_grad(i)) grads[i] = pass.grad(i);
+    }
+    grads = all_contiguous(grads);
+
+    for (int i = 0; i < std::ssize(all); ++i) {
+      if (grads[i].defined()) all[i].give(pass, i, grads[i]);
+    }
+  }
+};
+
+/// Checks the lookups, and makes their ids contiguous.
+Lookups prepare_lookups(const char* op, TensorSpan ids, TensorSpan tables, const EmbeddingOptions& options) {
+  if (ids.size() != tables.size()) {
+    fail(op, ": there are ", ids.size(), " tensors of ids for ", tables.size(), " tables");
+  }
+
+  Lookups lookups;
+  lookups.all.reserve(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    check_same_device(op, tables[0], tables[i]);
+    lookups.all.push_back(Lookup::of(op, ids[i], tables[i], options));
+  }
+
+  const PooledVector<Tensor> slots = all_contiguous(ids);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    lookups.all[i].ids = Saved(slots[i]);
+  }
+  return lookups;
+}
+
+Lookups select_into(std::span<Tensor> results, TensorSpan ids, TensorSpan tables,
+                    const EmbeddingOptions& options) {
+  Lookups lookups = prepare_lookups("embedding", ids, tables, options);
+  PooledVector<Selection> jobs;
+  jobs.reserve(ids.size());
+
+  for (size_t i = 0; i < ids.size(); ++i) {
+    Shape shape = ids[i].shape();
+    shape.push_back(tables[i].size(1));
+
+    results[i] = empty(std::move(shape), tables[i].options());
+    jobs.push_back({results[i], tables[i].detach().contiguous(), *lookups.all[i].ids});
+  }
+
+  if (!jobs.empty()) backend(tables[0]).index.select_rows(jobs);
+  return lookups;
+}
+
+Lookups pool_into(std::span<Tensor> results, TensorSpan ids, TensorSpan tables,
+                  const EmbeddingBagOptions& options) {
+  constexpr const char* op = "embedding_bag";
+  Lookups lookups = prepare_lookups(op, ids, tables, {options.padding_id, options.sparse});
+  PooledVector<PooledLookup> jobs;
+  jobs.reserve(ids.size());
+
+  for (size_t i = 0; i < ids.size(); ++i) {
+    check_bags(op, ids[i]);
+
+    Lookup& lookup = lookups.all[i];
+    lookup.bags = ids[i].size(0);
+    if (options.mode == Pooling::mean) lookup.scales = empty({lookup.bags}, tables[i].options());
+
+    results[i] = empty({lookup.bags, tables[i].size(1)}, tables[i].options());
+    jobs.push_back(
+        {results[i], tables[i].detach().contiguous(), *lookup.ids, lookup.padding_id, lookup.scales});
+  }
+
+  if (!jobs.empty()) backend(tables[0]).index.pool_rows(jobs);
+  return lookups;
+}
 
 }  // namespace
 
 Tensor embedding(const Tensor& ids, const Tensor& table, const EmbeddingOptions& options) {
-  const int64_t padding_id = check_lookup("embedding", ids, table, options.padding_id);
-  const Tensor slots = ids.contiguous();
-
-  Shape shape = ids.shape();
-  shape.push_back(table.size(1));
-
-  const Tensor rows = empty(std::move(shape), table.options());
-  backend(table).index.select_rows(rows, table.detach().contiguous(), slots);
-
-  const bool sparse = options.sparse || table_tag(table);
-  if (sparse) announce_rows(table);
-  return record("embedding", rows, {table},
-                LookupBackward{Saved(slots), {}, ids.numel(), padding_id, sparse, host_mirror(ids)});
+  Tensor rows;
+  Lookups lookups = select_into({&rows, 1}, {&ids, 1}, {&table, 1}, options);
+  return record("embedding", rows, {table}, std::move(lookups));
 }
 
 Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagOptions& options) {
-  const int64_t padding_id = check_lookup("embedding_bag", ids, table, options.padding_id);
-  if (ids.dim() != 2) fail("embedding_bag: ids ", ids.shape(), " are not [bags, length]");
+  Tensor pooled;
+  Lookups lookups = pool_into({&pooled, 1}, {&ids, 1}, {&table, 1}, options);
+  return record("embedding_bag", pooled, {table}, std::move(lookups));
+}
 
-  const Tensor slots = ids.contiguous();
-  const int64_t bags = ids.size(0);
+std::vector<Tensor> embedding(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
+                              const EmbeddingOptions& options) {
+  std::vector<Tensor> rows(ids.size());
+  Lookups lookups = select_into(rows, ids, tables, options);
 
-  const Tensor pooled = empty({bags, table.size(1)}, table.options());
-  const Tensor scales = options.mode == Pooling::mean ? empty({bags}, table.options()) : Tensor();
-  backend(table).embedding.pool(pooled, scales, table.detach().contiguous(), slots, padding_id);
+  const PooledVector<Operand> inputs(tables.begin(), tables.end());
+  return record("embedding", std::move(rows), inputs, std::move(lookups));
+}
 
-  const bool sparse = options.sparse || table_tag(table);
-  if (sparse) announce_rows(table);
-  return record("embedding_bag", pooled, {table},
-                LookupBackward{Saved(slots), scales, bags, padding_id, sparse, host_mirror(ids)});
+std::vector<Tensor> embedding_bag(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
+                                  const EmbeddingBagOptions& options) {
+  std::vector<Tensor> pooled(ids.size());
+  Lookups lookups = pool_into(pooled, ids, tables, options);
+
+  const PooledVector<Operand> inputs(tables.begin(), tables.end());
+  return record("embedding_bag", std::move(pooled), inputs, std::move(lookups));
+}
+
+Tensor embedding_scores(const Tensor& ids, const Tensor& table, const Tensor& vectors,
+                        const EmbeddingOptions& options) {
+  constexpr const char* op = "embedding_scores";
+  Lookup lookup = std::move(prepare_lookups(op, {&ids, 1}, {&table, 1}, options).all.front());
+  check_bags(op, ids);
+  check_floating(op, "vectors", vectors);
+  check_same_device(op, table, vectors);
+
+  lookup.bags = ids.size(0);
+  if (const Shape wanted = {lookup.bags, table.size(1)}; vectors.shape() != wanted) {
+    fail(op, ": ids ", ids.shape(), " in a table ", table.shape(), " need vectors ", wanted, ", but got ",
+         vectors.shape());
+  }
+
+  const Tensor rows = table.detach().contiguous();
+  const Tensor x = vectors.detach().to(DType::float32).contiguous();
+  const Tensor scores = empty(ids.shape(), table.options());
+  backend(table).index.score_rows(scores, rows, *lookup.ids, x);
+
+  auto backward = [lookup = std::move(lookup), rows = Saved(rows), x = Saved(x)](Backward& pass) {
+    const Tensor grad = pass.grad().contiguous();
+
+    if (pass.wants(1)) {
+      const Tensor grad_x = empty(x->shape(), x->options());
+      backend(grad).index.pool_rows({.out = grad_x, .table = *rows, .ids = *lookup.ids, .weights = grad});
+      pass.give(1, grad_x);
+    }
+    if (pass.wants(0)) lookup.give(pass, 0, *x, grad);
+  };
+  return record(op, scores, {table, vectors}, std::move(backward));
 }
 
 }  // namespace tandem

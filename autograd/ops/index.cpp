@@ -3,6 +3,7 @@
 #include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
 
@@ -37,6 +38,17 @@ std::vector<Tensor> record_pieces(const char* op, std::vector<Tensor> pieces, co
   return pieces;
 }
 
+template <class PlaceOf>
+void copy_parts(const std::vector<Tensor>& parts, PlaceOf place_of) {
+  PooledVector<TensorCopy> copies;
+  copies.reserve(parts.size());
+
+  for (size_t i = 0; i < parts.size(); ++i) {
+    copies.push_back({place_of(i), parts[i].detach()});
+  }
+  backend(parts.front()).elementwise.copy_all(copies);
+}
+
 }  // namespace
 
 Tensor cat(const std::vector<Tensor>& parts, int64_t dim) {
@@ -62,8 +74,7 @@ Tensor cat(const std::vector<Tensor>& parts, int64_t dim) {
 
   shape[dim] = bounds.back();
   const Tensor whole = empty(shape, options);
-  for (size_t i = 0; i < parts.size(); ++i)
-    whole.slice(dim, bounds[i], bounds[i + 1]).copy_(parts[i].detach());
+  copy_parts(parts, [&](size_t i) { return whole.slice(dim, bounds[i], bounds[i + 1]); });
 
   const PooledVector<Operand> inputs(parts.begin(), parts.end());
   return record("cat", whole, inputs, [dim, bounds](Backward& pass) {
@@ -90,8 +101,7 @@ Tensor stack(const std::vector<Tensor>& parts, int64_t dim) {
   shape.insert(shape.begin() + dim, std::ssize(parts));
 
   const Tensor whole = empty(shape, options);
-  for (size_t i = 0; i < parts.size(); ++i)
-    whole.select(dim, i).copy_(parts[i].detach());
+  copy_parts(parts, [&](size_t i) { return whole.select(dim, i); });
 
   const PooledVector<Operand> inputs(parts.begin(), parts.end());
   return record("stack", whole, inputs, [dim](Backward& pass) {

@@ -132,6 +132,12 @@ class Kernels final : public ElementwiseKernels {
     }
   }
 
+  void copy_all(std::span<const TensorCopy> copies) override {
+    for (const auto& [out, in] : copies) {
+      out.copy_(in);
+    }
+  }
+
   void fill(const Tensor& out, double value) override {
     copy_elements(out, value, StridedLayout<2>(std::array<Operand, 1>{out}));
   }

@@ -8,29 +8,6 @@
 namespace tandem::detail::cpu {
 namespace {
 
-template <class Id>
-void pool_rows(float* out, float* scales, Table table, const Id* ids, int64_t bags, int64_t length,
-               int64_t padding_id) {
-  parallel_for(bags, (length + 1) * table.width, [=](int64_t begin, int64_t end) {
-    for (int64_t bag = begin; bag < end; ++bag) {
-      const int64_t first = bag * length;
-      float scale = 1;
-
-      if (scales) {
-        const int64_t rows = length - std::count(ids + first, ids + first + length, padding_id);
-        scale = scales[bag] = rows == 0 ? 0 : 1.f / rows;
-      }
-
-      sum_rows(out + bag * table.width, table.width, length, scale, [=](int64_t slot, auto add) {
-        table.prefetch(ids[std::min(first + slot + prefetch_distance, end * length - 1)]);
-
-        const int64_t id = ids[first + slot];
-        if (id != padding_id) add(table.row(id), 1);
-      });
-    }
-  });
-}
-
 /// A row to add, and its weight.
 struct Term {
   const float* values;
@@ -66,15 +43,6 @@ RowSparse sum_groups(IdSort& pairs, int64_t width, TermOf term_of) {
 
 class Kernels final : public EmbeddingKernels {
  public:
-  void pool(const Tensor& out, const Tensor& scales, const Tensor& table, const Tensor& ids,
-            int64_t padding_id) override {
-    with_ids(ids, [&](const auto* first) {
-      check_ids(first, ids.numel(), table.size(0), padding_id);
-      pool_rows(out.data<float>(), data_or_null<float>(scales), Table(table), first, ids.size(0), ids.size(1),
-                padding_id);
-    });
-  }
-
   RowSparse sum_by_id(const Tensor& ids, const Tensor& grad, const Tensor& scales, int64_t table_rows,
                       int64_t padding_id) override {
     const Table grads(grad);

@@ -7,59 +7,100 @@ namespace {
 
 constexpr int pool_batch = 8;
 
-struct Bags {
-  int64_t count, length;
-  int groups_each;  ///< A power of two.
+struct PoolJob {
+  Lookup lookup;
+  float* out;
+  float* scales;
+  const float* weights;
+  int64_t bags, length;
+  int group_bits;  ///< Several groups share a long bag, so that few have to wait for memory twice.
+
+  static PoolJob of(const PooledLookup& pooled) {
+    const auto& [out, table, ids, padding_id, scales, weights] = pooled;
+    const Lookup lookup = Lookup::of(table, ids, padding_id, out);
+    const uint64_t batches =
+        std::clamp<int64_t>(ceil_div(ids.size(1), pool_batch), 1, lookup.groups_in_block());
+
+    return {.lookup = lookup,
+            .out = out.data<float>(),
+            .scales = optional_data<float>(scales),
+            .weights = optional_data<float>(weights),
+            .bags = ids.size(0),
+            .length = ids.size(1),
+            .group_bits = std::countr_zero(std::bit_floor(batches))};
+  }
+
+  int64_t blocks() const { return lookup.blocks_for(bags << group_bits) * lookup.strips; }
 };
 
+/// Adds up the groups of each bag into the first of them. Once per kernel and type.
+template <class T>
+__device__ T sum_over_bag(T value, const PoolJob& job) {
+  __shared__ T of_thread[usual_block];
+  const int threads = job.lookup.lanes() << job.group_bits;
+  const int thread = threadIdx.x & (threads - 1);
+
+  for (int half = threads / 2; half >= job.lookup.lanes(); half /= 2) {
+    if (thread >= half && thread < 2 * half) of_thread[threadIdx.x] = value;
+    __syncthreads();
+    if (thread < half) value += of_thread[threadIdx.x + half];
+  }
+  return value;
+}
+
 template <int n>
-__global__ void pool_kernel(float* out, float* scales, Lookup lookup, Bags bags) {
-  const int64_t bag = group_number() / bags.groups_each;
-  const int group = threadIdx.y % bags.groups_each;
-  const int64_t first = bag * bags.length + group * pool_batch;
-  const int64_t end = bag < bags.count ? (bag + 1) * bags.length : 0;
-  await_previous_kernel();
+__device__ void pool_bag(const PoolJob& job, unsigned block, const FaultRecord& faults) {
+  const Lookup& lookup = job.lookup;
+  const int64_t column = lookup.column_in<n>(block % lookup.strips);
+  const int64_t group = lookup.group_in(block / lookup.strips);
+  const int64_t bag = group >> job.group_bits;
+  const int group_in_bag = group - (bag << job.group_bits);
+  const int64_t end = bag < job.bags ? (bag + 1) * job.length : 0;
 
   Pack<float, n> sum = {};
   int summed = 0;
 
-  for (int64_t done = 0; done < bags.length; done += bags.groups_each * pool_batch) {
-    Pack<float, n> packs[pool_batch];
-    summed += lookup.fetch(packs, first + done, end);
+  for (int64_t done = 0; done < job.length; done += pool_batch << job.group_bits) {
+    const int64_t first = bag * job.length + done + group_in_bag * pool_batch;
 
-    for (const auto& pack : packs) {
-      sum += pack;
+    Pack<float, n> packs[pool_batch];
+    summed += lookup.fetch(packs, first, end, column, faults);
+
+    float weights[pool_batch] = {};
+    if (job.weights) {
+      lookup.read_together(weights, [&](int i) { return first + i < end ? job.weights[first + i] : 0; });
+    }
+    for (int i = 0; i < pool_batch; ++i) {
+      sum += packs[i] * (job.weights ? weights[i] : 1);
     }
   }
 
-  sum = sum_over_groups(sum, bags.groups_each);
-  summed = sum_over_groups(summed, bags.groups_each);
-  if (bag >= bags.count || group != 0) return;
+  sum = sum_over_bag(sum, job);
+  summed = sum_over_bag(summed, job);
+  if (bag >= job.bags || group_in_bag != 0) return;
 
-  const int64_t column = my_column<n>();
-  if (scales) {
+  if (job.scales) {
     const float scale = summed > 0 ? 1.f / summed : 0;
     sum = sum * scale;
-    if (column == 0) scales[bag] = scale;
+    if (column == 0) job.scales[bag] = scale;
   }
-  if (column < lookup.width) store(out + bag * lookup.width + column, sum);
+  if (column < lookup.width) store(job.out + bag * lookup.width + column, sum);
+}
+
+template <class List>
+__global__ void pool_kernel(const __grid_constant__ List list, FaultRecord faults) {
+  const auto [job, block] = list.my_piece();
+  await_previous_kernel();
+
+  job.lookup.is_aligned ? pool_bag<4>(job, block, faults) : pool_bag<1>(job, block, faults);
 }
 
 }  // namespace
 
-void Embeddings::pool(const Tensor& out, const Tensor& scales, const Tensor& table, const Tensor& ids,
-                      int64_t padding_id) {
-  with_lane_groups(
-      table.size(1), has_aligned_rows(table) && is_aligned<4>(out.data<float>()), [&](auto groups) {
-        // Several groups share a long bag, so that few have to wait for memory twice.
-        const int64_t batches = std::clamp<int64_t>(ceil_div(ids.size(1), pool_batch), 1, groups.per_block());
-        const int groups_each = std::bit_floor<uint64_t>(batches);
-        const Bags bags = {ids.size(0), ids.size(1), groups_each};
-
-        launch(context_, pool_kernel<groups.n>, groups.one_group_each(bags.count * groups_each),
-               out.data<float>(), optional_data<float>(scales), look_up(context_, table, ids, padding_id),
-               bags);
-      });
+void Indexing::pool_rows(std::span<const PooledLookup> lookups) {
+  with_launch_lists<PoolJob>(lookups, [&]<class List>(const List& list) {
+    launch(context_, pool_kernel<List>, list.shape(), list, context_.faults());
+  });
 }
 
 }  // namespace tandem::detail::cuda

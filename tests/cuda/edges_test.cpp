@@ -185,9 +185,4 @@ TEST_CASE("more random numbers than the grid has threads are still the CPU's") {
   CHECK_EQUAL(there.integers({20'001}, -5, 1000), here.integers({20'001}, -5, 1000));
 }
 
-TEST_CASE("an embedding whose rows are wider than a grid is refused with the limit") {
-  CHECK_ERROR(embedding(tensor<int64_t>({0}, device()), empty({1, 1 << 21}, here())),
-              "rows of 2097152 elements are beyond a GPU's limit of 2097120");
-}
-
 TEST_SUITE_END();

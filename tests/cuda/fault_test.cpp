@@ -37,8 +37,8 @@ TEST_CASE("of several faults the first is thrown, and a later one is reported an
   const Tensor bad = ids_of({-4});
   const Tensor out = empty({1, 2}, here());
 
-  gpu().index.select_rows(out, table, bad);
-  gpu().index.select_rows(out, table, bad - 1);
+  gpu().index.select_rows({out, table, bad});
+  gpu().index.select_rows({out, table, bad - 1});
   CHECK_ERROR(synchronize(device()), detail::bad_id_message(-4, 10));
 
   CHECK_ERROR(cross_entropy(logits, bad).item(), detail::bad_label_message(-4, 3));

@@ -97,9 +97,9 @@ void check_pool(const Bags& bags, bool mean) {
 
   const Guarded out({bags.count(), width});
   const Guarded out_scales({bags.count()});
-  kernels().embedding.pool(out.tensor(), mean ? out_scales.tensor() : Tensor(),
-                           on_device(table, {bags.table_rows, width}, DType::float32, bags.misalignment),
-                           bags.id_tensor(), bags.padding_id);
+  kernels().index.pool_rows({out.tensor(),
+                             on_device(table, {bags.table_rows, width}, DType::float32, bags.misalignment),
+                             bags.id_tensor(), bags.padding_id, mean ? out_scales.tensor() : Tensor()});
 
   CHECK_CLOSE(out, expected, tolerance_of(DType::float32));
   if (mean) CHECK_CLOSE(out_scales, scales, 1e-7);
@@ -147,8 +147,8 @@ TEST_CASE("pool leaves out padding, and an empty bag gives zero") {
 
   const Guarded out({2, 3});
   const Guarded scales({2});
-  kernels().embedding.pool(out.tensor(), scales.tensor(), on_device(sample(3, 1), {1, 3}),
-                           on_device({}, {2, 0}, DType::int64), no_id);
+  kernels().index.pool_rows({out.tensor(), on_device(sample(3, 1), {1, 3}),
+                             on_device({}, {2, 0}, DType::int64), no_id, scales.tensor()});
   CHECK_EQUAL(out, Values(6));
   CHECK_EQUAL(scales, Values(2));
 }
@@ -161,8 +161,8 @@ TEST_CASE("an id outside the table is reported with its value") {
     const Tensor ids = tensor<int64_t>({0, id, 4}, device()).reshape({3, 1});
     const std::string message = detail::bad_id_message(id, 5);
 
-    CHECK_ERROR(kernels().index.select_rows(out, table, ids); synchronize(device()), message);
-    CHECK_ERROR(kernels().embedding.pool(out, {}, table, ids, 0); synchronize(device()), message);
+    CHECK_ERROR(kernels().index.select_rows({out, table, ids}); synchronize(device()), message);
+    CHECK_ERROR(kernels().index.pool_rows({out, table, ids, 0}); synchronize(device()), message);
   }
   CHECK_NOTHROW(synchronize(device()));
 }

@@ -15,8 +15,9 @@ TEST_CASE("select_rows copies rows of any width, aligned or not") {
         const Values ids = sample(count, 2, id_dtype, 0, 11);
         const Guarded out({count, 1, width});
 
-        kernels().index.select_rows(out.tensor(), on_device(table, {11, width}, DType::float32, misalignment),
-                                    on_device(ids, {count, 1}, id_dtype));
+        kernels().index.select_rows({out.tensor(),
+                                     on_device(table, {11, width}, DType::float32, misalignment),
+                                     on_device(ids, {count, 1}, id_dtype)});
         CHECK_EQUAL(out, generate(count * width, [&](int64_t i) {
                       return table[static_cast<int64_t>(ids[i / width]) * width + i % width];
                     }));

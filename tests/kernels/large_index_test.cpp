@@ -49,10 +49,10 @@ TEST_CASE_FIXTURE(ReleasesMemory, "embedding and optimizer kernels reach rows pa
   const Guarded out({1, width});
 
   for (const DType dtype : id_dtypes) {
-    kernels().index.select_rows(out.tensor(), table, on_device({last}, {1}, dtype));
+    kernels().index.select_rows({out.tensor(), table, on_device({last}, {1}, dtype)});
     CHECK_EQUAL(out, Values(width, 3));
 
-    kernels().embedding.pool(out.tensor(), {}, table, on_device({last, last}, {1, 2}, dtype), detail::no_id);
+    kernels().index.pool_rows({out.tensor(), table, on_device({last, last}, {1, 2}, dtype)});
     CHECK_EQUAL(out, Values(width, 6));
   }
 

@@ -257,7 +257,7 @@ TEST_CASE("no update follows a bad id until the error has been thrown") {
     sparse.give_sparse({1}, 1, false);
 
     const auto faulty_step = [&] {
-      kernels().index.select_rows(out, table, bad_ids);
+      kernels().index.select_rows({out, table, bad_ids});
       optimizers.step();
       synchronize(device());
     };

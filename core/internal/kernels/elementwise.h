@@ -51,6 +51,10 @@ constexpr void with_functor(MapOp op, Function&& function) {
   }
 }
 
+struct TensorCopy {
+  Tensor out, in;
+};
+
 /// Except in `arange`, every tensor has any strides and a rank of at most `max_kernel_rank`. Inputs broadcast
 /// to the output, which may be one of them.
 class ElementwiseKernels {
@@ -60,6 +64,9 @@ class ElementwiseKernels {
   virtual void copy(const Tensor& out, const Tensor& in) = 0;  ///< Converts between any two dtypes.
   virtual void fill(const Tensor& out, double value) = 0;
   virtual void arange(const Tensor& out) = 0;  ///< int64
+
+  /// `out.copy_(in)` for each, into new memory and of any rank. Simple copies share a launch.
+  virtual void copy_all(std::span<const TensorCopy> copies) = 0;
 
   /// The output, then the functor's inputs, which may be numbers. Tensors that the functor's signature does
   /// not make boolean have the one `dtype`, which the functor takes. Booleans are computed as uint8.

@@ -21,11 +21,6 @@ class EmbeddingKernels {
  public:
   virtual ~EmbeddingKernels() = default;
 
-  /// out[i] = the sum of the rows in bag i of ids [bags, length], leaving out `padding_id`. If `scales`
-  /// (float32 [bags]) is given, it is the mean: scales[i] = 1 / rows summed, or 0 for an empty bag.
-  virtual void pool(const Tensor& out, const Tensor& scales, const Tensor& table, const Tensor& ids,
-                    int64_t padding_id) = 0;
-
   /// The backward of any lookup. `grad` is float32 [bags, width], and `ids` holds an equal number of slots
   /// per bag. Each slot adds grad[bag] * scales[bag] (if given) to its id's row, unless it is padding or bad.
   /// The result's capacity is min(slots, table_rows) on a GPU, and just the rows in use on the CPU.

@@ -29,7 +29,8 @@ struct CrossEntropy {
   Tensor total;     ///< scalar: weight * sum(losses)
 };
 
-/// `input` and `grad_input` have one floating dtype. `target`, `total` and `grad` are float32.
+/// `input` and `grad_input` have one floating dtype. `target`, `total` and `grad` are float32. A target with
+/// fewer elements than the input repeats.
 class LossKernels {
  public:
   virtual ~LossKernels() = default;
