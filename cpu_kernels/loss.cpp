@@ -9,6 +9,12 @@ int64_t work_of(PointwiseLoss loss) {
   return loss == PointwiseLoss::logistic ? 2 * transcendental_work : 1;
 }
 
+/// A target for each element of the input.
+Tensor written_out(const Tensor& target, int64_t count) {
+  if (target.numel() == count) return target;
+  return target.reshape({1, -1}).expand({count / target.numel(), target.numel()}).contiguous();
+}
+
 /// Throws for a label outside the classes.
 template <class Label>
 int64_t count_labels(const Label* labels, int64_t rows, int64_t classes, int64_t ignored_label) {
@@ -93,7 +99,8 @@ class Kernels final : public LossKernels {
  public:
   void pointwise(PointwiseLoss loss, const Tensor& total, const Tensor& input, const Tensor& target,
                  float scale) override {
-    const float* targets = target.data<float>();
+    const Tensor whole_target = written_out(target, input.numel());
+    const float* targets = whole_target.data<float>();
 
     with_floating_type(input.dtype(), [&]<class T>(T) {
       const T* inputs = input.data<T>();
@@ -109,7 +116,8 @@ class Kernels final : public LossKernels {
 
   void pointwise_backward(PointwiseLoss loss, const Tensor& grad_input, const Tensor& input,
                           const Tensor& target, const Tensor& grad, float scale) override {
-    const float* targets = target.data<float>();
+    const Tensor whole_target = written_out(target, input.numel());
+    const float* targets = whole_target.data<float>();
     const float factor = scale * *grad.data<float>();
 
     with_floating_type(input.dtype(), [&]<class T>(T) {

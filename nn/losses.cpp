@@ -22,12 +22,20 @@ void check_pointwise(const char* op, const Tensor& input, const Tensor& target) 
     fail(op, ": input ", input.shape(), " and target ", target.shape(), " differ in shape");
 }
 
+/// The part of `target` that an `expand` repeats, such as one row of labels for a whole batch.
+Tensor repeated_part(Tensor target) {
+  while (target.dim() > 0 && target.numel() > 0 && target.stride(0) == 0) {
+    target = target[0];
+  }
+  return target;
+}
+
 /// The sum or mean of a pointwise loss: one kernel forward, and one backward.
 Tensor reduced_loss(const char* op, PointwiseLoss loss, const Tensor& input, const Tensor& target,
                     Reduction reduction) {
   const float scale = reduction == Reduction::mean && input.numel() > 0 ? 1.0 / input.numel() : 1;
   const Tensor x = input.contiguous();
-  const Tensor t = target.to(DType::float32).contiguous();
+  const Tensor t = (target.requires_grad() ? target : repeated_part(target)).to(DType::float32).contiguous();
 
   const Tensor total = empty({}, t.options());
   backend(x).loss.pointwise(loss, total, x, t, scale);
