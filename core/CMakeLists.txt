@@ -23,9 +23,11 @@ tandem_module(core SOURCES
   internal/graph_cache.cpp
   internal/graph_inputs.cpp
   internal/host_mirror.cpp
+  internal/parts.cpp
   internal/region.cpp
   internal/row_demand.cpp
   internal/safetensors_header.cpp
+  internal/stored_tensor.cpp
   internal/stored_type.cpp
   internal/text.cpp
   internal/wait_meter.cpp)

@@ -3,7 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/parts.h>
 #include <tandem/core/internal/safetensors_header.h>
+#include <tandem/core/internal/safetensors_layout.h>
+#include <tandem/core/internal/state_check.h>
+#include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/safetensors.h>
 
 namespace tandem {
@@ -64,41 +68,60 @@ std::string header_for(const NamedTensors& stored, const std::map<std::string, s
 
 }  // namespace
 
-void save(const StateDict& state, const std::string& path) {
+SafetensorsLayout detail::lay_out_safetensors(const StateDict& state) {
   std::map<std::string, std::string> metadata = state.metadata;
   for (const auto& [key, value] : metadata) {
     if (key.starts_with(Header::alias_prefix)) fail("save: the metadata key '", key, "' is reserved");
   }
 
-  const NamedTensors stored = tensors_to_store(state, metadata);
+  NamedTensors stored = tensors_to_store(state, metadata);
   const std::string header = header_for(stored, metadata);
   const uint64_t length = header.size();
   if (length > Header::longest)
     fail("save: the header takes ", length, " bytes, but the format allows ", Header::longest);
 
-  AtomicFile file(path);
-  file.write(&length, sizeof(length));
-  file.write(header.data(), length);
-
-  for (const auto& [name, tensor] : stored) {
-    const Tensor host = tensor.detach().to(Device::cpu()).contiguous();
-    file.write(host.raw_data(), host.nbytes());
-  }
-  file.commit();
+  return {std::string(reinterpret_cast<const char*>(&length), sizeof length) + header, std::move(stored)};
 }
 
-StateDict load(const std::string& path) {
-  const InputFile file(path);
-  const Header header = read_safetensors_header(file);
+void detail::write_safetensors(AtomicFile& file, const SafetensorsLayout& layout) {
+  file.write(layout.start.data(), std::ssize(layout.start));
+
+  for (const NamedTensor& stored : layout.stored) {
+    for_each_chunk(stored.tensor, [&](const Tensor& chunk) { file.write(chunk.raw_data(), chunk.nbytes()); });
+  }
+}
+
+StateDict detail::open_safetensors_state(const std::string& path) {
+  const auto file = std::make_shared<const InputFile>(path);
+  const Header header = read_safetensors_header(*file);
   StateDict state = {.metadata = header.metadata};
 
   for (const auto& [name, stored] : header.tensors) {
-    state.tensors[name] = read_tensor(file, stored.offset, stored.type, stored.shape);
+    const StoredTensor::Part all = {file, stored.offset, checked_numel(path.c_str(), stored.shape)};
+    state.tensors[name] = stand_in_for({stored.shape, stored.type, {all}});
   }
   for (const auto& [name, stored_as] : header.aliases) {
     state.tensors[name] = state.at(stored_as);
   }
   return state;
+}
+
+void save(const StateDict& state, const std::string& path) {
+  for (const auto& entry : state.tensors) {
+    if (const std::optional<StateDict::Rows> rows = rows_in(state, entry.first)) {
+      fail("save: '", entry.first, "' is only ", rows_text(*rows), " of a sharded table; call ",
+           "dist::save(group, state, path) on all its ranks");
+    }
+  }
+
+  const SafetensorsLayout layout = lay_out_safetensors(state);
+  AtomicFile file(path);
+  write_safetensors(file, layout);
+  file.commit();
+}
+
+StateDict load(const std::string& path) {
+  return with_values(open_safetensors_state(path));
 }
 
 }  // namespace tandem

@@ -1,7 +1,9 @@
 #include <charconv>
+#include <utility>
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/state_check.h>
+#include <tandem/core/internal/table_tag.h>
 #include <tandem/core/state.h>
 
 namespace tandem {
@@ -14,6 +16,35 @@ const Tensor& StateDict::at(const std::string& name) const {
 }
 
 namespace detail {
+namespace {
+
+struct Probe {
+  StateDict state;
+  std::vector<StateCheck> answers;
+};
+
+thread_local Probe* current_probe = nullptr;
+
+}  // namespace
+
+std::optional<StateDict::Rows> rows_in(const StateDict& state, const std::string& name) {
+  if (const auto listed = state.rows.find(name); listed != state.rows.end()) {
+    const StateDict::Rows& rows = listed->second;
+    return rows.first == 0 && rows.stride == 1 ? std::nullopt : std::optional(rows);
+  }
+
+  const auto found = state.tensors.find(name);
+  return found != state.tensors.end() && found->second.defined() ? owned_rows(found->second) : std::nullopt;
+}
+
+Shape whole_shape(Shape shape, const std::optional<StateDict::Rows>& rows) {
+  if (rows && !shape.empty()) shape[0] = rows->whole;
+  return shape;
+}
+
+std::string rows_text(const StateDict::Rows& rows) {
+  return text("the rows ", rows.first, ", ", rows.first + rows.stride, ", ... of ", rows.whole);
+}
 
 std::vector<std::string> tensor_mismatches(const StateDict& expected, const StateDict& given) {
   std::vector<std::string> mismatches;
@@ -24,12 +55,22 @@ std::vector<std::string> tensor_mismatches(const StateDict& expected, const Stat
       continue;
     }
 
+    const std::optional<StateDict::Rows> wanted_rows = rows_in(expected, name);
+    const std::optional<StateDict::Rows> found_rows = rows_in(given, name);
+    if (found_rows && found_rows != wanted_rows) {
+      mismatches.push_back(text("'", name, "' is ", rows_text(*found_rows), ", but should be the whole table",
+                                wanted_rows ? " or " + rows_text(*wanted_rows) : ""));
+      continue;
+    }
+
     const Tensor& found = given.at(name);
+    const Shape shape = found_rows ? wanted.shape() : whole_shape(wanted.shape(), wanted_rows);
     const bool dtypes_fit =
         found.dtype() == wanted.dtype() || (is_floating(found.dtype()) && is_floating(wanted.dtype()));
-    if (found.shape() != wanted.shape() || !dtypes_fit) {
+
+    if (found.shape() != shape || !dtypes_fit) {
       mismatches.push_back(text("'", name, "' is ", found.dtype(), " ", found.shape(), ", but should be ",
-                                wanted.dtype(), " ", wanted.shape()));
+                                wanted.dtype(), " ", shape));
     }
   }
 
@@ -56,6 +97,27 @@ void throw_mismatches(const std::string& receiver, const std::vector<std::string
   for (const std::string& mismatch : mismatches)
     lines += text("\n  ", mismatch);
   fail("load_state_dict: the state does not fit ", receiver, ":", lines);
+}
+
+StateCheck probe_for_check(Stateful& object) {
+  Probe probe;
+  Probe* const outer = std::exchange(current_probe, &probe);
+
+  try {
+    object.load_state_dict(probe.state);
+  } catch (...) {
+    probe.answers.clear();
+  }
+
+  current_probe = outer;
+  return probe.answers.size() == 1 ? probe.answers.front() : nullptr;
+}
+
+bool answers_probe(const StateDict& state, StateCheck check) {
+  if (current_probe == nullptr || &state != &current_probe->state) return false;
+
+  current_probe->answers.push_back(std::move(check));
+  return true;
 }
 
 }  // namespace detail

@@ -91,4 +91,14 @@ class Checkpoint {
 /// folder, from which the newest whole one is taken. Floating buffers are the mean over the ranks.
 StateDict load_checkpoint(const std::string& path, const std::string& item);
 
+/// Collective. Writes one safetensors file with the tensors of all ranks, as `tandem::save` would in one
+/// process. A sharded table is written whole, a few megabytes at a time, so `group` must have all its owners.
+/// A tensor that several ranks have must be identical on them, buffers aside, which are the first rank's.
+/// Only the group's first rank uses `path`, and any failure throws on all.
+void save(const Group& group, const StateDict& state, const std::string& path);
+
+/// `object.load_state_dict(tandem::load(path))`, but a module or optimizer reads straight into its tensors,
+/// and only this rank's rows of a sharded table. Not collective.
+void load(Stateful& object, const std::string& path);
+
 }  // namespace tandem::dist

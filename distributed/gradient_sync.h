@@ -91,4 +91,7 @@ class GradientSync {
 /// A non-negative hash of the tensors' bits, the same on every device. Waits for the device.
 int64_t checksum(const NamedTensors& tensors);
 
+/// Collective. The same, but a table that is sharded over `group` counts whole, though no rank holds it so.
+int64_t checksum(const Group& group, const NamedTensors& tensors);
+
 }  // namespace tandem::dist

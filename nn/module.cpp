@@ -1,12 +1,12 @@
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/parts.h>
 #include <tandem/core/internal/state_check.h>
+#include <tandem/core/internal/table_tag.h>
 #include <tandem/core/internal/tensor_impl.h>
-#include <tandem/core/no_grad.h>
 #include <tandem/nn/module.h>
 
 namespace tandem::nn {
@@ -14,14 +14,6 @@ namespace tandem::nn {
 using namespace detail;
 
 namespace {
-
-bool have_equal_bits(const Tensor& a, const Tensor& b) {
-  if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
-  if (a.is_same(b) || a.numel() == 0) return true;
-
-  const auto on_host = [](const Tensor& tensor) { return tensor.to(Device::cpu()).contiguous(); };
-  return std::memcmp(on_host(a).raw_data(), on_host(b).raw_data(), a.nbytes()) == 0;
-}
 
 /// One name of a tied parameter is enough to load it, and several must agree.
 void resolve_ties(const NamedTensors& members, StateDict& state, std::vector<std::string>& mismatches) {
@@ -37,9 +29,23 @@ void resolve_ties(const NamedTensors& members, StateDict& state, std::vector<std
   }
 
   for (const auto& [name, tensor] : members) {
-    if (source_of.contains(&tensor.impl()))
-      state.tensors.try_emplace(name, state.at(source_of[&tensor.impl()]));
+    if (!source_of.contains(&tensor.impl()) || state.tensors.contains(name)) continue;
+
+    const std::string& source = source_of[&tensor.impl()];
+    state.tensors[name] = state.at(source);
+    if (state.rows.contains(source)) state.rows[name] = state.rows.at(source);
   }
+}
+
+/// `state` with all names of tied parameters. Throws unless it fits.
+StateDict checked_state(const NamedTensors& members, const StateDict& expected, StateDict state) {
+  std::vector<std::string> mismatches;
+  resolve_ties(members, state, mismatches);
+
+  for (std::string& mismatch : tensor_mismatches(expected, state))
+    mismatches.push_back(std::move(mismatch));
+  throw_mismatches("the module", mismatches);
+  return state;
 }
 
 }  // namespace
@@ -100,28 +106,27 @@ StateDict Module::state_dict() const {
   collect("", Kind::both, members);
 
   StateDict state;
-  for (const auto& [name, tensor] : members)
+  for (const auto& [name, tensor] : members) {
     state.tensors[name] = tensor.detach();
+    if (const std::optional<StateDict::Rows> rows = owned_rows(tensor)) state.rows[name] = *rows;
+  }
   for (const NamedTensor& buffer : buffers())
     state.per_rank.push_back(buffer.name);
   return state;
 }
 
 void Module::load_state_dict(const StateDict& state) {
-  const NoGrad no_grad;
   NamedTensors members;
   collect("", Kind::both, members);
 
-  StateDict complete = state;
-  std::vector<std::string> mismatches;
-  resolve_ties(members, complete, mismatches);
+  const auto checked = [this, members](const StateDict& given) {
+    return checked_state(members, state_dict(), given);
+  };
+  if (answers_probe(state, checked)) return;
 
-  for (std::string& mismatch : tensor_mismatches(state_dict(), complete))
-    mismatches.push_back(std::move(mismatch));
-  throw_mismatches("the module", mismatches);
-
+  const StateDict complete = checked(state);
   for (const auto& [name, tensor] : members)
-    tensor.copy_(complete.at(name));
+    load_rows(tensor, complete.at(name), owned_rows(tensor));
 }
 
 Tensor& Module::add_parameter(const std::string& name, const Tensor& initial) {

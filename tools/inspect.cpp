@@ -163,6 +163,11 @@ void show_safetensors(const InspectOptions& options, const Paths& files) {
   show_dataset(options, files);
 }
 
+std::string remark_on(const SavedTensor& saved) {
+  if (saved.is_interleaved) return text("rows sharded over ", saved.files.size(), " files");
+  return saved.ranks.empty() ? "" : "differs between ranks";
+}
+
 /// Returns whether no damage was found.
 bool show_checkpoint(const std::string& path, bool verify) {
   const Manifest manifest = read_manifest(path);
@@ -178,7 +183,7 @@ bool show_checkpoint(const std::string& path, bool verify) {
     Table table;
     for (const auto& [name, saved] : item.tensors) {
       table.add_tensor("  " + name, to_string(saved.dtype), saved.shape, size_of(saved.dtype),
-                       saved.ranks.empty() ? "" : "differs between ranks");
+                       remark_on(saved));
     }
 
     print("  ", item_name);

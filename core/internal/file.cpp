@@ -14,6 +14,21 @@ namespace tandem::detail {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+void check_version(const std::string& path, const FileVersion& found, const FileVersion& expected) {
+  if (found.size < expected.size) {
+    fail(path, " was truncated from ", expected.size, " to ", found.size, " bytes while it was in use");
+  }
+
+  if (found.size != expected.size || found.modified.tv_sec != expected.modified.tv_sec ||
+      found.modified.tv_nsec != expected.modified.tv_nsec) {
+    fail(path, " was changed while it was in use");
+  }
+}
+
+}  // namespace
+
 // Without O_NONBLOCK, opening a pipe by mistake would wait for a writer.
 InputFile::InputFile(std::string path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
@@ -28,15 +43,7 @@ InputFile::InputFile(std::string path)
 }
 
 InputFile::InputFile(std::string path, const FileVersion& expected) : InputFile(std::move(path)) {
-  if (size() < expected.size) {
-    fail(path_, " was truncated from ", expected.size, " to ", size(), " bytes while it was in use");
-  }
-
-  const timespec& modified = version_.modified;
-  if (size() != expected.size || modified.tv_sec != expected.modified.tv_sec ||
-      modified.tv_nsec != expected.modified.tv_nsec) {
-    fail(path_, " was changed while it was in use");
-  }
+  check_version(path_, version_, expected);
 }
 
 InputFile::~InputFile() {
@@ -52,6 +59,12 @@ void InputFile::read(void* destination, int64_t bytes, int64_t offset) const {
     if (count < 0 && errno != EINTR) fail("cannot read ", path_, ": ", std::strerror(errno));
     if (count > 0) done += count;
   }
+}
+
+void InputFile::check_unchanged() const {
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0) fail("cannot read ", path_, ": ", std::strerror(errno));
+  check_version(path_, {status.st_size, status.st_mtim}, version_);
 }
 
 AtomicFile::AtomicFile(const std::string& path) : path_(path) {

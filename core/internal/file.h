@@ -31,6 +31,9 @@ class InputFile {
   /// Reads exactly `bytes` bytes. Safe from several threads.
   void read(void* destination, int64_t bytes, int64_t offset) const;
 
+  /// Throws if the file was written to since it was opened. Deleting or replacing it does no harm.
+  void check_unchanged() const;
+
  private:
   std::string path_;
   int descriptor_;

@@ -2,9 +2,10 @@ find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
-tandem_module(checkpoint USES parallel HEADERS checkpoint.h SOURCES
+tandem_module(checkpoint USES parallel nn HEADERS checkpoint.h SOURCES
   background_save.cpp
   checkpoint.cpp
+  find.cpp
   folder.cpp
   item_reader.cpp
   layout.cpp
@@ -13,7 +14,8 @@ tandem_module(checkpoint USES parallel HEADERS checkpoint.h SOURCES
   restore.cpp
   snapshot.cpp
   stop_signals.cpp
-  tracked.cpp)
+  tracked.cpp
+  weights.cpp)
 
 tandem_optimise_lightly(tandem_checkpoint)
 target_compile_options(tandem_checkpoint PRIVATE -fopenmp-simd)

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/core/safetensors.h>
+#include <tandem/core/internal/safetensors_layout.h>
 #include <tandem/distributed/checkpoint/background_save.h>
 #include <tandem/distributed/gradient_sync.h>
 #include <tandem/distributed/launch/ranks_text.h>
@@ -64,8 +64,23 @@ void compare_replicas(const std::vector<Receipt>& receipts) {
 
 BackgroundSave::BackgroundSave(Snapshot snapshot, std::string partial, int rank, const FolderLock* lock,
                                int keep)
-    : snapshot_(std::move(snapshot)), partial_(std::move(partial)), rank_(rank), lock_(lock), keep_(keep) {
-  written_ = std::async(std::launch::async, [this] { return problem_in([&] { write_files(); }); });
+    : manifest_(std::move(snapshot.manifest)),
+      partial_(std::move(partial)),
+      rank_(rank),
+      lock_(lock),
+      keep_(keep),
+      copied_(std::move(snapshot.copied)) {
+  const std::string problem = problem_in([&] { write(snapshot.borrowed); });
+
+  written_ = std::async(std::launch::async, [this, problem] {
+    if (!problem.empty()) return problem;
+
+    return problem_in([&] {
+      write(copied_);
+      sync_files();
+    });
+  });
+
   if (lock_ == nullptr) {
     committed_ = written_;
     return;
@@ -99,30 +114,37 @@ std::string BackgroundSave::wait_for_commit() {
   return committed_.get();
 }
 
-void BackgroundSave::write_files() const {
-  refuse_nan(snapshot_.numbers);
-  create_folder(partial_);
-  Receipt receipt;
+void BackgroundSave::write(const Contents& contents) {
+  refuse_nan(contents.numbers);
 
-  for (const auto& [file, state] : snapshot_.files) {
+  for (const auto& [file, state] : contents.files) {
     const fs::path path = fs::path(partial_) / file;
 
     create_folder(path.parent_path());
-    save(state, path);
-    receipt.files[file] = measure_file(path);
+    write_safetensors(unsynced_.try_emplace(file, path).first->second, lay_out_safetensors(state));
   }
 
-  for (const NamedTensor& replica : snapshot_.replicas) {
-    receipt.checksums[replica.name] = dist::checksum({replica});
+  for (const NamedTensor& replica : contents.replicas) {
+    receipt_.checksums[replica.name] = dist::checksum({replica});
   }
-  write_receipt(receipt_path(rank_), receipt);
+}
+
+void BackgroundSave::sync_files() {
+  for (auto& [name, file] : unsynced_) {
+    file.commit();
+    receipt_.files[name] = measure_file(text(partial_, "/", name));
+  }
+  unsynced_.clear();
+
+  create_folder(partial_);
+  write_receipt(receipt_path(rank_), receipt_);
 }
 
 void BackgroundSave::commit() const {
   const std::vector<Receipt> receipts = await_receipts();
   compare_replicas(receipts);
 
-  Manifest manifest = snapshot_.manifest;
+  Manifest manifest = manifest_;
   for (int rank = 0; rank < manifest.ranks; ++rank) {
     manifest.files.insert(receipts[rank].files.begin(), receipts[rank].files.end());
     fs::remove(receipt_path(rank));
@@ -141,7 +163,7 @@ std::vector<Receipt> BackgroundSave::await_receipts() const {
     const std::set<fs::path> present(fs::directory_iterator(partial_), {});
 
     missing.clear();
-    for (int rank = 0; rank < snapshot_.manifest.ranks; ++rank) {
+    for (int rank = 0; rank < manifest_.ranks; ++rank) {
       if (!present.contains(receipt_path(rank))) missing.push_back(rank);
     }
 
@@ -150,8 +172,8 @@ std::vector<Receipt> BackgroundSave::await_receipts() const {
     std::this_thread::sleep_for(pause);
   }
 
-  std::vector<Receipt> receipts(snapshot_.manifest.ranks);
-  for (int rank = 0; rank < snapshot_.manifest.ranks; ++rank) {
+  std::vector<Receipt> receipts(manifest_.ranks);
+  for (int rank = 0; rank < manifest_.ranks; ++rank) {
     receipts[rank] = read_receipt(receipt_path(rank));
   }
   return receipts;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <future>
 
+#include <tandem/core/internal/file.h>
 #include <tandem/distributed/checkpoint/folder.h>
 #include <tandem/distributed/checkpoint/snapshot.h>
 
@@ -15,13 +16,14 @@ namespace tandem::detail {
 /// collectives stay with the training thread, and a commit does not wait for the next step.
 class BackgroundSave {
  public:
-  /// `lock` is null on all ranks but the first.
+  /// Writes what the snapshot has borrowed, as far as the page cache. `lock` is null on all ranks but the
+  /// first.
   BackgroundSave(Snapshot snapshot, std::string partial, int rank, const FolderLock* lock, int keep);
 
   /// Waits for this rank's files, but not for other ranks'.
   ~BackgroundSave();
 
-  int64_t step() const { return snapshot_.manifest.step; }
+  int64_t step() const { return manifest_.step; }
 
   /// Without waiting.
   bool has_ended() const;
@@ -33,16 +35,23 @@ class BackgroundSave {
   std::string wait_for_commit();
 
  private:
-  void write_files() const;
+  void write(const Contents& contents);
+  void sync_files();
   void commit() const;
   std::vector<Receipt> await_receipts() const;
   std::string receipt_path(int rank) const;
 
-  const Snapshot snapshot_;
+  const Manifest manifest_;
   const std::string partial_;
   const int rank_;
   const FolderLock* const lock_;
   const int keep_;
+
+  // The writing thread's, once it runs.
+
+  Contents copied_;
+  std::map<std::string, AtomicFile> unsynced_;
+  Receipt receipt_;
 
   std::atomic<bool> gives_up_ = false;
   std::shared_future<std::string> written_;

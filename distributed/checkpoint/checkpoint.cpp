@@ -295,12 +295,12 @@ StateDict load_checkpoint(const std::string& path, const std::string& item) {
     fail(call, ": ", found->checkpoint, " has no item '", item, "', only ", names);
   }
 
-  ItemReader reader(found->checkpoint, saved->second);
+  ItemReader reader(found->checkpoint);
   StateDict state = {.metadata = saved->second.metadata};
-  for (const auto& entry : saved->second.tensors) {
-    state.tensors[entry.first] = reader.whole(entry.first);
+  for (const auto& [name, tensor] : saved->second.tensors) {
+    state.tensors[name] = reader.whole(name, tensor);
   }
-  return state;
+  return with_values(state);
 }
 
 }  // namespace tandem::dist

@@ -1,47 +1,81 @@
-#include <tandem/autograd/ops.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
-#include <tandem/core/safetensors.h>
 #include <tandem/distributed/checkpoint/item_reader.h>
 
 namespace tandem::detail {
+namespace {
 
-Tensor ItemReader::whole(const std::string& name) {
-  const SavedTensor& saved = item_.tensors.at(name);
-  if (saved.files.size() == 1) return stored(saved.files.front(), name, saved, /*is_whole=*/true);
+const SafetensorsHeader::Entry& entry_in(const SafetensorsHeader& header, const std::string& path,
+                                         const std::string& key) {
+  const auto alias = header.aliases.find(key);
+  const auto found = header.tensors.find(alias == header.aliases.end() ? key : alias->second);
 
-  std::vector<Tensor> runs;
+  if (found == header.tensors.end()) fail(path, " lacks '", key, "', which the manifest lists");
+  return found->second;
+}
+
+/// Whether `shape` is right for the part of `saved` in the file `index` of `files`.
+bool is_part_of(const SavedTensor& saved, const Shape& shape, int64_t index, int64_t files) {
+  if (files == 1) return shape == saved.shape;
+  if (!saved.is_interleaved) return shape.size() == 1;
+
+  Shape rows = saved.shape;
+  rows[0] = rows[0] / files + (index < rows[0] % files ? 1 : 0);
+  return shape == rows;
+}
+
+}  // namespace
+
+Tensor ItemReader::whole(const std::string& name, const SavedTensor& saved) {
+  return stand_in(saved.stored_as.value_or(name), saved, saved.files);
+}
+
+Tensor ItemReader::of_rank(const std::string& name, const SavedTensor& saved, int rank) {
+  return stand_in(text(rank, "/", name), saved, {saved.ranks_file});
+}
+
+Tensor ItemReader::stand_in(const std::string& key, const SavedTensor& saved,
+                            const std::vector<std::string>& files) {
+  const bool is_interleaved = saved.is_interleaved && files.size() > 1;
+  std::string identity = text(saved.dtype, saved.shape, is_interleaved);
+
+  std::vector<StoredTensor::Part> parts;
+  std::optional<StoredType> type;
   int64_t elements = 0;
-  for (const std::string& file : saved.files) {
-    elements += runs.emplace_back(stored(file, name, saved, /*is_whole=*/false)).numel();
+
+  for (const std::string& name : files) {
+    const auto& [file, header] = opened(name);
+    const SafetensorsHeader::Entry& entry = entry_in(header, file->path(), key);
+
+    if (!type) type = entry.type;
+    if (entry.type.dtype() != saved.dtype || entry.type.kind != type->kind ||
+        entry.type.bytes != type->bytes ||
+        !is_part_of(saved, entry.shape, std::ssize(parts), std::ssize(files))) {
+      fail("'", key, "' in ", file->path(), " is ", to_string(entry.type), " ", entry.shape,
+           ", but the manifest says ", saved.dtype, " ", saved.shape);
+    }
+
+    parts.push_back({file, entry.offset, checked_numel(checkpoint_.c_str(), entry.shape)});
+    elements += parts.back().elements;
+    identity += text("\n", name, " ", entry.offset);
   }
 
-  if (elements != checked_numel(checkpoint_.c_str(), saved.shape)) {
-    fail("the slices of '", name, "' in ", checkpoint_, " have ", elements, " elements, but its shape is ",
+  if (!type || elements != checked_numel(checkpoint_.c_str(), saved.shape)) {
+    fail("the slices of '", key, "' in ", checkpoint_, " have ", elements, " elements, but its shape is ",
          saved.shape);
   }
-  return cat(runs).reshape(saved.shape);
-}
 
-Tensor ItemReader::of_rank(const std::string& name, int rank) {
-  const SavedTensor& saved = item_.tensors.at(name);
-  return stored(saved.ranks_file, text(rank, "/", name), saved, /*is_whole=*/true);
-}
-
-Tensor ItemReader::stored(const std::string& file, const std::string& key, const SavedTensor& saved,
-                          bool is_whole) {
-  const std::string path = text(checkpoint_, "/", file);
-  if (!files_.contains(file)) files_.emplace(file, load(path));
-
-  const StateDict& state = files_.at(file);
-  if (!state.tensors.contains(key)) fail(path, " lacks '", key, "', which the manifest lists");
-
-  const Tensor& tensor = state.at(key);
-  if (tensor.dtype() != saved.dtype || (is_whole ? tensor.shape() != saved.shape : tensor.dim() != 1)) {
-    fail("'", key, "' in ", path, " is ", tensor.dtype(), " ", tensor.shape(), ", but the manifest says ",
-         saved.dtype, " ", saved.shape);
-  }
+  Tensor& tensor = stand_ins_[identity];
+  if (!tensor.defined()) tensor = stand_in_for({saved.shape, *type, std::move(parts), is_interleaved});
   return tensor;
+}
+
+const ItemReader::OpenFile& ItemReader::opened(const std::string& file) {
+  if (!files_.contains(file)) {
+    const auto input = std::make_shared<const InputFile>(text(checkpoint_, "/", file));
+    files_[file] = {input, read_safetensors_header(*input)};
+  }
+  return files_.at(file);
 }
 
 }  // namespace tandem::detail

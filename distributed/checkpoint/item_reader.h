@@ -1,27 +1,35 @@
 #pragma once
 
-#include <tandem/core/state.h>
+#include <tandem/core/internal/parts.h>
+#include <tandem/core/internal/safetensors_header.h>
 #include <tandem/distributed/checkpoint/manifest.h>
 
 namespace tandem::detail {
 
-/// Gives one item's tensors on the CPU, and reads only the files that those are in.
+/// Gives stand-ins (see parts.h) for the tensors of a checkpoint's items. It reads only the headers of the
+/// files that those are in, and throws if they disagree with the manifest.
 class ItemReader {
  public:
-  ItemReader(std::string checkpoint, const SavedItem& item)
-      : checkpoint_(std::move(checkpoint)), item_(item) {}
+  explicit ItemReader(std::string checkpoint) : checkpoint_(std::move(checkpoint)) {}
 
-  Tensor whole(const std::string& name);
+  /// Names of one stored tensor get one stand-in.
+  Tensor whole(const std::string& name, const SavedTensor& saved);
 
   /// For one of the tensor's `ranks`.
-  Tensor of_rank(const std::string& name, int rank);
+  Tensor of_rank(const std::string& name, const SavedTensor& saved, int rank);
 
  private:
-  Tensor stored(const std::string& file, const std::string& key, const SavedTensor& saved, bool is_whole);
+  struct OpenFile {
+    std::shared_ptr<const InputFile> file;
+    SafetensorsHeader header;
+  };
+
+  Tensor stand_in(const std::string& key, const SavedTensor& saved, const std::vector<std::string>& files);
+  const OpenFile& opened(const std::string& file);
 
   std::string checkpoint_;
-  const SavedItem& item_;
-  std::map<std::string, StateDict> files_;
+  std::map<std::string, OpenFile> files_;
+  std::map<std::string, Tensor> stand_ins_;
 };
 
 }  // namespace tandem::detail

@@ -3,12 +3,36 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/checkpoint/layout.h>
+#include <tandem/distributed/launch/ranks_text.h>
 
 namespace tandem::detail {
 namespace {
 
 std::string kind_of(const HeldTensor& tensor) {
-  return text(tensor.dtype, " ", Shape(tensor.shape), tensor.is_per_rank ? " (per rank)" : "");
+  return text(tensor.dtype, " ", Shape(tensor.shape), tensor.is_per_rank ? " (per rank)" : "",
+              tensor.stride > 1 ? text(" (sharded over ", tensor.stride, " ranks)") : "");
+}
+
+const HeldTensor* held_as(const Holdings& holdings, const TensorName& tensor) {
+  const auto item = holdings.find(tensor.item);
+  if (item == holdings.end()) return nullptr;
+
+  const auto found = item->second.tensors.find(tensor.name);
+  return found == item->second.tensors.end() ? nullptr : &found->second;
+}
+
+/// How many ranks know `other`, if it is the same as `tensor` on all holders of that. Otherwise 0.
+int reach_of(const std::vector<Holdings>& holdings, const TensorName& other, const TensorName& tensor) {
+  int reach = 0;
+
+  for (const Holdings& of_rank : holdings) {
+    const HeldTensor* held = held_as(of_rank, tensor);
+    const HeldTensor* twin = held_as(of_rank, other);
+
+    if (held != nullptr && (twin == nullptr || *twin != *held)) return 0;
+    if (twin != nullptr) ++reach;
+  }
+  return reach;
 }
 
 /// Lays out one item. What is wrong with it goes to `problems`, a line for each.
@@ -17,11 +41,20 @@ class ItemPlanner {
   ItemPlanner(const std::vector<Holdings>& holdings, const std::string& item, std::string& problems)
       : holdings_(holdings), item_(item), problems_(problems) {}
 
-  void add_to(Layout& layout) {
+  /// Tables that are stored under another name go to `twins`, and have no files yet.
+  void add_to(Layout& layout, std::map<TensorName, TensorName>& twins) {
     merge_metadata();
     for (const auto& [name, holders] : holders_of(holdings_, item_)) {
       describe_tensor(name, holders);
-      cut_into_pieces(name, holders);
+
+      if (held(holders.front(), name).stride == 1) {
+        cut_into_runs(name, holders);
+      } else if (const TensorName widest = widest_name(holdings_, {item_, name});
+                 widest != TensorName{item_, name}) {
+        twins[{item_, name}] = widest;
+      } else {
+        cut_into_rows(name, holders);
+      }
     }
     name_files();
 
@@ -64,7 +97,7 @@ class ItemPlanner {
       const HeldTensor& other = held(rank, name);
       if (other.checksum != first.checksum) saved.ranks = holders;
 
-      if (other.dtype != first.dtype || other.shape != first.shape ||
+      if (other.dtype != first.dtype || other.shape != first.shape || other.stride != first.stride ||
           other.is_per_rank != first.is_per_rank) {
         complain(name, "is ", kind_of(first), " on rank ", holders.front(), ", but ", kind_of(other),
                  " on rank ", rank);
@@ -72,14 +105,14 @@ class ItemPlanner {
     }
   }
 
-  void cut_into_pieces(const std::string& name, const std::vector<int>& holders) {
+  void cut_into_runs(const std::string& name, const std::vector<int>& holders) {
     const Shape& shape = saved_.tensors[name].shape;
     const int64_t elements = checked_numel("Checkpoint", shape);
 
     std::map<std::pair<int64_t, int64_t>, std::vector<int>> holders_by_run;
     for (const int rank : holders) {
       const HeldTensor& tensor = held(rank, name);
-      if (Shape(tensor.shape) != shape) return;  // reported already
+      if (Shape(tensor.shape) != shape || tensor.stride > 1) return;  // reported already
       if (tensor.count > 0 || elements == 0) holders_by_run[{tensor.offset, tensor.count}].push_back(rank);
     }
 
@@ -93,6 +126,28 @@ class ItemPlanner {
       covered += run.second;
     }
     if (covered != elements) complain(name, "has ", elements, " elements, but its slices have ", covered);
+  }
+
+  void cut_into_rows(const std::string& name, const std::vector<int>& holders) {
+    SavedTensor& saved = saved_.tensors[name];
+    const int64_t stride = held(holders.front(), name).stride;
+
+    std::map<int64_t, std::vector<int>> holders_by_first_row;
+    for (const int rank : holders) {
+      holders_by_first_row[held(rank, name).offset].push_back(rank);
+    }
+
+    // Owners that have no row write nothing.
+    for (int64_t first = 0; first < std::min(stride, saved.shape[0]); ++first) {
+      if (!holders_by_first_row.contains(first)) {
+        return complain(name, "lacks ", rows_text({saved.shape[0], first, stride}), ", since only ",
+                        ranks_text(holders), " gave it; all ", stride,
+                        " owners must give the table under one name");
+      }
+      pieces_.push_back(
+          {.item = item_, .name = name, .offset = first, .holders = holders_by_first_row[first]});
+    }
+    saved.is_interleaved = saved.shape[0] > 1;
   }
 
   void name_files() {
@@ -124,16 +179,43 @@ class ItemPlanner {
 
 Layout plan_layout(const std::vector<Holdings>& holdings) {
   Layout layout;
+  std::map<TensorName, TensorName> twins;
   std::string problems;
 
   for (const Holdings& of_rank : holdings) {
     for (const auto& [item, held] : of_rank) {
-      if (!layout.items.contains(item)) ItemPlanner(holdings, item, problems).add_to(layout);
+      if (!layout.items.contains(item)) ItemPlanner(holdings, item, problems).add_to(layout, twins);
     }
   }
 
   if (!problems.empty()) fail("the ranks' states do not fit together:", problems);
+
+  for (const auto& [twin, stored] : twins) {
+    SavedTensor& saved = layout.items[twin.item].tensors[twin.name];
+    saved = layout.items[stored.item].tensors[stored.name];
+    if (stored.name != twin.name) saved.stored_as = stored.name;
+  }
   return layout;
+}
+
+TensorName widest_name(const std::vector<Holdings>& holdings, const TensorName& tensor) {
+  const Holdings& of_holder = *std::ranges::find_if(
+      holdings, [&](const Holdings& of_rank) { return held_as(of_rank, tensor) != nullptr; });
+  const int64_t identity = held_as(of_holder, tensor)->identity;
+
+  TensorName widest;
+  int most = 0;
+
+  for (const auto& [item, held] : of_holder) {
+    for (const auto& [name, other] : held.tensors) {
+      const int reach = other.identity == identity ? reach_of(holdings, {item, name}, tensor) : 0;
+      if (reach <= most) continue;
+
+      widest = {item, name};
+      most = reach;
+    }
+  }
+  return widest;
 }
 
 std::map<std::string, std::vector<int>> holders_of(const std::vector<Holdings>& holdings,

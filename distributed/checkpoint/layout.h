@@ -1,16 +1,21 @@
 #pragma once
 
+#include <algorithm>
+
 #include <tandem/distributed/checkpoint/messages.h>
 
 namespace tandem::detail {
 
-/// A tensor, or a run of its elements, and the ranks that hold it. The first of them writes it.
+/// A tensor, or a run of its elements, or one owner's rows, and the ranks that hold it. The first of them
+/// writes it.
 struct Piece {
   std::string item;
   std::string name;
-  int64_t offset = 0;
+  int64_t offset = 0;  ///< Its first element or row.
   std::vector<int> holders = {};
   std::string file = {};
+
+  bool is_held_by(int rank) const { return std::ranges::binary_search(holders, rank); }
 };
 
 /// Which rank writes what to which file.
@@ -20,11 +25,22 @@ struct Layout {
 };
 
 /// The same on every rank. Throws, listing each, if ranks disagree about a tensor or about metadata, or if a
-/// tensor's slices do not make up the whole.
+/// tensor's slices or rows do not make up the whole. A sharded table is stored once, under its widest name,
+/// so one team's model may contain a table that all ranks own.
 Layout plan_layout(const std::vector<Holdings>& holdings);
 
 /// The ranks that hold each tensor of `item`.
 std::map<std::string, std::vector<int>> holders_of(const std::vector<Holdings>& holdings,
                                                    const std::string& item);
+
+struct TensorName {
+  std::string item;
+  std::string name;
+
+  auto operator<=>(const TensorName&) const = default;
+};
+
+/// Of the names that `tensor` has on all its holders, the first of those that the most ranks know.
+TensorName widest_name(const std::vector<Holdings>& holdings, const TensorName& tensor);
 
 }  // namespace tandem::detail

@@ -43,6 +43,8 @@ Json json_of(const SavedTensor& tensor) {
     json["ranks"] = tensor.ranks;
     json["ranks_file"] = tensor.ranks_file;
   }
+  if (tensor.is_interleaved) json["interleaved"] = true;
+  if (tensor.stored_as) json["stored_as"] = *tensor.stored_as;
   return json;
 }
 
@@ -100,6 +102,10 @@ SavedTensor tensor_in(const Json& json, const Manifest& manifest) {
     }
     tensor.ranks_file = listed_file(json.at("ranks_file"));
   }
+
+  if (json.contains("stored_as")) tensor.stored_as = json.at("stored_as").get<std::string>();
+  tensor.is_interleaved = json.value("interleaved", false);
+  if (tensor.is_interleaved && tensor.shape.empty()) fail("it has a scalar whose rows are interleaved");
   return tensor;
 }
 
@@ -146,6 +152,27 @@ Manifest parse_manifest(const std::string& checkpoint, std::string_view bytes) {
   return manifest_in(json);
 }
 
+int version_for(const Manifest& manifest) {
+  for (const auto& [item_name, item] : manifest.items) {
+    for (const auto& [name, tensor] : item.tensors) {
+      if (tensor.is_interleaved || tensor.stored_as) return 2;
+    }
+  }
+  return 1;
+}
+
+SavedFile measure(const InputFile& file, int64_t begin, int64_t end) {
+  SavedFile measured = {.bytes = end - begin};
+  std::string piece;
+
+  for (int64_t offset = begin; offset < end; offset += std::ssize(piece)) {
+    piece.resize(std::min<int64_t>(end - offset, 64 << 10));
+    file.read(piece.data(), std::ssize(piece), offset);
+    measured.crc32 = add_to_crc(measured.crc32, piece);
+  }
+  return measured;
+}
+
 }  // namespace
 
 Manifest read_manifest(const std::string& checkpoint) {
@@ -165,8 +192,8 @@ Manifest read_manifest(const std::string& checkpoint) {
 }
 
 void write_manifest(const std::string& checkpoint, const Manifest& manifest) {
-  Json json = {{"format", format_name},   {"version", checkpoint_version}, {"step", manifest.step},
-               {"ranks", manifest.ranks}, {"files", Json::object()},       {"items", Json::object()}};
+  Json json = {{"format", format_name},   {"version", version_for(manifest)}, {"step", manifest.step},
+               {"ranks", manifest.ranks}, {"files", Json::object()},          {"items", Json::object()}};
 
   for (const auto& [path, file] : manifest.files) {
     json["files"][path] = {{"bytes", file.bytes}, {"crc32", file.crc32}};
@@ -186,28 +213,33 @@ void write_manifest(const std::string& checkpoint, const Manifest& manifest) {
 
 SavedFile measure_file(const std::string& path) {
   const InputFile file(path);
-  SavedFile measured = {.bytes = file.size()};
-  std::string piece;
+  return measure(file, 0, file.size());
+}
 
-  for (int64_t offset = 0; offset < file.size(); offset += std::ssize(piece)) {
-    piece.resize(std::min<int64_t>(file.size() - offset, 64 << 10));
-    file.read(piece.data(), std::ssize(piece), offset);
-    measured.crc32 = add_to_crc(measured.crc32, piece);
+SavedFile measure_part(const std::string& checkpoint, const Manifest& manifest, const std::string& file,
+                       int64_t index, int64_t parts) {
+  const InputFile input(text(checkpoint, "/", file));
+  const int64_t bytes = manifest.files.at(file).bytes;
+  if (input.size() != bytes) fail(input.path(), " is damaged: it has ", input.size(), " bytes, not ", bytes);
+
+  return measure(input, bytes * index / parts, bytes * (index + 1) / parts);
+}
+
+std::string damage_in(const std::string& checkpoint, const Manifest& manifest, const std::string& file,
+                      std::span<const SavedFile> parts) {
+  uLong crc = 0;
+  for (const SavedFile& part : parts) {
+    crc = crc32_combine(crc, part.crc32, part.bytes);
   }
-  return measured;
+
+  if (crc == manifest.files.at(file).crc32) return "";
+  return text(checkpoint, "/", file, " is damaged: it does not match its checksum");
 }
 
 std::string damage_in(const std::string& checkpoint, const Manifest& manifest, const std::string& file) {
-  const std::string path = text(checkpoint, "/", file);
-  const SavedFile& expected = manifest.files.at(file);
-
   try {
-    const SavedFile found = measure_file(path);
-
-    if (found.bytes != expected.bytes) {
-      return text(path, " is damaged: it has ", found.bytes, " bytes, not ", expected.bytes);
-    }
-    return found.crc32 == expected.crc32 ? "" : text(path, " is damaged: it does not match its checksum");
+    const SavedFile all = measure_part(checkpoint, manifest, file, 0, 1);
+    return damage_in(checkpoint, manifest, file, {&all, 1});
   } catch (const Error& error) {
     return error.what();
   }

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,7 +14,7 @@
 // every version that an earlier one wrote.
 namespace tandem::detail {
 
-inline constexpr int checkpoint_version = 1;
+inline constexpr int checkpoint_version = 2;
 inline constexpr char manifest_name[] = "manifest.json";
 
 struct SavedTensor {
@@ -25,6 +27,11 @@ struct SavedTensor {
   /// If these ranks had values that differ, `ranks_file` holds them as "RANK/NAME".
   std::vector<int> ranks = {};
   std::string ranks_file = {};
+
+  // These need version 2.
+
+  bool is_interleaved = false;  ///< File k of n holds the rows k, k + n and so on, instead of a run.
+  std::optional<std::string> stored_as = {};  ///< Its name in `files`, if that is another.
 };
 
 struct SavedItem {
@@ -52,12 +59,22 @@ class NewerFormat : public Error {
 
 /// Throws NewerFormat, or an Error that describes the damage.
 Manifest read_manifest(const std::string& checkpoint);
+
+/// In the earliest version that can say it all.
 void write_manifest(const std::string& checkpoint, const Manifest& manifest);
 
 /// Reads all of a file.
 SavedFile measure_file(const std::string& path);
 
-/// Reads one of the manifest's files, and returns what is wrong with it, or nothing.
+/// Reads part `index` of `parts` equal ones of one of the manifest's files. Throws if it has another size.
+SavedFile measure_part(const std::string& checkpoint, const Manifest& manifest, const std::string& file,
+                       int64_t index, int64_t parts);
+
+/// What is wrong with a file whose parts are these, or nothing.
+std::string damage_in(const std::string& checkpoint, const Manifest& manifest, const std::string& file,
+                      std::span<const SavedFile> parts);
+
+/// The same after reading all of it.
 std::string damage_in(const std::string& checkpoint, const Manifest& manifest, const std::string& file);
 
 }  // namespace tandem::detail

@@ -12,7 +12,8 @@
 
 namespace tandem::detail {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldTensor, dtype, shape, offset, count, is_per_rank, checksum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldTensor, dtype, shape, offset, count, stride, identity, is_per_rank,
+                                   checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldItem, tensors, metadata)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedFile, bytes, crc32)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Receipt, files, checksums)
@@ -21,52 +22,75 @@ namespace {
 
 using Json = nlohmann::json;
 
-HeldTensor describe(const char* call, const std::string& item, const StateDict& state,
-                    const std::string& name) {
-  const Tensor& tensor = state.at(name);
-  if (!tensor.defined()) fail(call, ": '", name, "' of ", item, " is an undefined tensor");
+void check_rows(const std::string& title, const Tensor& tensor, const StateDict::Rows& rows) {
+  const bool are_valid = rows.whole >= 0 && rows.first >= 0 && rows.first < rows.stride;
+  if (are_valid && tensor.dim() > 0 && tensor.size(0) == rows.count()) return;
 
-  const auto found = state.slices.find(name);
-  const StateDict::Slice slice =
-      found != state.slices.end() ? found->second : StateDict::Slice{tensor.shape()};
-  const bool is_per_rank =
-      std::find(state.per_rank.begin(), state.per_rank.end(), name) != state.per_rank.end();
-  if (is_per_rank && found != state.slices.end()) {
-    fail(call, ": '", name, "' of ", item, " cannot be both per rank and a slice");
-  }
-
-  return {.dtype = tensor.dtype(),
-          .shape = {slice.whole.begin(), slice.whole.end()},
-          .offset = slice.offset,
-          .count = tensor.numel(),
-          .is_per_rank = is_per_rank,
-          .checksum = is_per_rank ? dist::checksum({{name, tensor}}) : 0};
+  fail(title, " is ", tensor.shape(), ", which cannot be ", rows_text(rows));
 }
 
-std::string encode(const char* call, const States& states) {
+HeldTensor describe(const std::string& item, const StateDict& state, const std::string& name) {
+  const std::string title = text("'", name, "' of ", item);
+  const Tensor& tensor = state.at(name);
+  if (!tensor.defined()) fail(title, " is an undefined tensor");
+
+  const std::optional<StateDict::Rows> rows = rows_in(state, name);
+  const bool is_slice = state.slices.contains(name);
+  const bool is_per_rank = std::ranges::count(state.per_rank, name) > 0;
+
+  if (is_per_rank && is_slice) fail(title, " cannot be both per rank and a slice");
+  if (rows && (is_per_rank || is_slice)) {
+    fail(title, " cannot be both rows of a table and ", is_slice ? "a slice" : "per rank");
+  }
+  if (rows) check_rows(title, tensor, *rows);
+
+  const Shape whole = is_slice ? state.slices.at(name).whole : whole_shape(tensor.shape(), rows);
+  HeldTensor held = {.dtype = tensor.dtype(),
+                     .shape = {whole.begin(), whole.end()},
+                     .offset = is_slice ? state.slices.at(name).offset : 0,
+                     .count = tensor.numel(),
+                     .is_per_rank = is_per_rank,
+                     .checksum = is_per_rank ? dist::checksum({{name, tensor}}) : 0};
+
+  // A table without elements is whole on every rank.
+  if (rows && std::ranges::count(whole, 0) == 0) {
+    held.offset = rows->first;
+    held.stride = rows->stride;
+  }
+  return held;
+}
+
+std::string encode(const States& states) {
   Holdings holdings;
+  std::map<TensorIdentity, int64_t> identities;
 
   for (const auto& [item, state] : states) {
     HeldItem& held = holdings[item];
     held.metadata = state.metadata;
 
     for (const auto& [name, tensor] : state.tensors) {
-      held.tensors[name] = describe(call, item, state, name);
+      held.tensors[name] = describe(item, state, name);
+      held.tensors[name].identity =
+          identities.try_emplace(identity_of(tensor), std::ssize(identities)).first->second;
     }
   }
 
   try {
     return Json(holdings).dump();
   } catch (const Json::exception& error) {
-    fail(call, ": names and metadata must be UTF-8: ", error.what());
+    fail("names and metadata must be UTF-8: ", error.what());
   }
 }
 
 }  // namespace
 
 std::vector<Holdings> gather_holdings(const char* call, const dist::Group& world, const States& states) {
+  std::string mine;
+  const std::string problem = gather_problems(call, world, problem_in([&] { mine = encode(states); }));
+  if (!problem.empty()) fail(call, ": ", problem);
+
   std::vector<Holdings> holdings;
-  for (const std::string& encoded : world.impl().all_gather_text(call, encode(call, states))) {
+  for (const std::string& encoded : world.impl().all_gather_text(call, mine)) {
     holdings.push_back(Json::parse(encoded).get<Holdings>());
   }
   return holdings;

@@ -13,8 +13,15 @@ struct HeldTensor {
   int64_t offset = 0;
   int64_t count = 0;
 
+  /// If it is more than 1, `offset` counts rows: this rank has every `stride`th row from that one on.
+  int64_t stride = 1;
+
+  int64_t identity = 0;  ///< Equal for this rank's names of one tensor.
+
   bool is_per_rank = false;
   int64_t checksum = 0;  ///< Only if it is per rank.
+
+  bool operator==(const HeldTensor&) const = default;
 };
 
 struct HeldItem {
@@ -24,7 +31,7 @@ struct HeldItem {
 
 using Holdings = std::map<std::string, HeldItem>;
 
-/// Collective: what each rank holds.
+/// Collective: what each rank holds. Throws on all if a state makes no sense.
 std::vector<Holdings> gather_holdings(const char* call, const dist::Group& world, const States& states);
 
 /// Collective: the ranks' problems in one text, which is the same on all of them, and empty if none has any.

@@ -1,79 +1,13 @@
 #include <algorithm>
-#include <filesystem>
 #include <set>
-#include <sstream>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/distributed/checkpoint/folder.h>
 #include <tandem/distributed/checkpoint/item_reader.h>
 #include <tandem/distributed/checkpoint/layout.h>
 #include <tandem/distributed/checkpoint/restore.h>
-#include <tandem/distributed/comm/group_impl.h>
 
 namespace tandem::detail {
 namespace {
-
-namespace fs = std::filesystem;
-
-/// The first rank's view of the folder, as paths on this rank.
-std::vector<std::string> agreed_checkpoints(const char* call, const dist::Group& world,
-                                            const std::string& path) {
-  std::string names;
-  const auto list = [&] {
-    const std::vector<std::string> checkpoints = list_checkpoints(path);
-    if (checkpoints.empty() && !list_damaged(path).empty()) {
-      fail(path, " holds only checkpoints that were found damaged, such as ", list_damaged(path).front(),
-           "; to start afresh, move them away");
-    }
-
-    for (const std::string& checkpoint : checkpoints) {
-      names += checkpoint == path ? "\n" : fs::path(checkpoint).filename().string() + "\n";
-    }
-  };
-
-  const std::string problem = gather_problems(call, world, world.rank() == 0 ? problem_in(list) : "");
-  if (!problem.empty()) fail(call, ": ", problem);
-
-  std::vector<std::string> checkpoints;
-  std::istringstream lines(world.impl().all_gather_text(call, names).front());
-  for (std::string name; std::getline(lines, name);) {
-    checkpoints.push_back(name.empty() ? path : (fs::path(path) / name).string());
-  }
-  return checkpoints;
-}
-
-std::set<std::string> files_of(const Manifest& manifest, const std::string& item) {
-  std::set<std::string> files;
-
-  for (const auto& [item_name, saved] : manifest.items) {
-    if (!item.empty() && item_name != item) continue;
-
-    for (const auto& [name, tensor] : saved.tensors) {
-      files.insert(tensor.files.begin(), tensor.files.end());
-      if (!tensor.ranks_file.empty()) files.insert(tensor.ranks_file);
-    }
-  }
-  return files;
-}
-
-/// Reads the manifest and this rank's share of the files, and returns the first damage.
-std::string examine(const dist::Group& world, const std::string& item, Found& found) {
-  try {
-    found.manifest = read_manifest(found.checkpoint);
-  } catch (const NewerFormat&) {
-    throw;
-  } catch (const Error& error) {
-    return error.what();
-  }
-
-  int index = 0;
-  for (const std::string& file : files_of(found.manifest, item)) {
-    if (index++ % world.size() != world.rank()) continue;
-    if (std::string damage = damage_in(found.checkpoint, found.manifest, file); !damage.empty())
-      return damage;
-  }
-  return "";
-}
 
 /// "weight" of "weight.exp_avg"
 std::string stem_of(const std::string& name) {
@@ -84,52 +18,51 @@ std::string stem_of(const std::string& name) {
 /// Picks what one rank is given of one item.
 class Portion {
  public:
-  Portion(const std::vector<Holdings>& holdings, const std::string& item, int rank)
-      : holders_(holders_of(holdings, item)), rank_(rank) {
-    for (const auto& [name, ranks] : holders_) {
+  Portion(const std::vector<Holdings>& holdings, const std::string& item, int rank) : rank_(rank) {
+    for (const auto& [name, ranks] : holders_of(holdings, item)) {
+      holders_[name].insert(ranks.begin(), ranks.end());
       holders_by_stem_[stem_of(name)].insert(ranks.begin(), ranks.end());
     }
   }
 
-  StateDict read(const std::string& checkpoint, const SavedItem& saved, const StateDict& present) const {
-    ItemReader reader(checkpoint, saved);
+  /// With stand-ins for what is in the files.
+  StateDict open(ItemReader& reader, const SavedItem& saved, const StateDict& present) const {
     StateDict state = {.metadata = saved.metadata};
 
+    // What has no place goes to every rank, whose object may then call it unexpected.
     for (const auto& [name, tensor] : saved.tensors) {
-      if (!includes(name)) continue;
+      const std::set<int>* takers = takers_of(name);
+      if (takers != nullptr && !takers->contains(rank_)) continue;
 
-      const bool is_own = !tensor.ranks.empty() && present.tensors.contains(name);
-      state.tensors[name] = is_own ? own_value(reader, name, tensor, present) : reader.whole(name);
+      const bool is_own = takers != nullptr && !tensor.ranks.empty();
+      state.tensors[name] =
+          is_own ? own_value(reader, name, tensor, *takers, present) : reader.whole(name, tensor);
     }
     return state;
   }
 
  private:
-  /// State that does not exist yet, as an optimizer's moments, goes where its siblings are. What has no place
-  /// goes to every rank, whose object may then call it unexpected.
-  bool includes(const std::string& name) const {
-    if (holders_.contains(name)) return position_among_holders(name) < holders_.at(name).size();
+  /// State that does not exist yet, as an optimizer's moments, goes where its siblings are.
+  const std::set<int>* takers_of(const std::string& name) const {
+    if (holders_.contains(name)) return &holders_.at(name);
 
     const auto siblings = holders_by_stem_.find(stem_of(name));
-    return siblings == holders_by_stem_.end() || siblings->second.contains(rank_);
+    return siblings == holders_by_stem_.end() ? nullptr : &siblings->second;
   }
 
   /// On another number of ranks, statistics become their mean. Random streams and other integers have none:
   /// they are dealt out in order, and a rank that comes too late keeps what it has.
   Tensor own_value(ItemReader& reader, const std::string& name, const SavedTensor& saved,
-                   const StateDict& present) const {
-    if (is_floating(saved.dtype) && holders_.at(name).size() != saved.ranks.size()) return reader.whole(name);
+                   const std::set<int>& takers, const StateDict& present) const {
+    const bool is_dealt = !is_floating(saved.dtype) && present.tensors.contains(name);
+    if (takers.size() != saved.ranks.size() && !is_dealt) return reader.whole(name, saved);
 
-    const size_t position = position_among_holders(name);
-    return position < saved.ranks.size() ? reader.of_rank(name, saved.ranks[position]) : present.at(name);
+    const size_t position = std::distance(takers.begin(), takers.find(rank_));
+    return position < saved.ranks.size() ? reader.of_rank(name, saved, saved.ranks[position])
+                                         : present.at(name).detach().to(Device::cpu()).clone();
   }
 
-  size_t position_among_holders(const std::string& name) const {
-    const std::vector<int>& ranks = holders_.at(name);
-    return std::find(ranks.begin(), ranks.end(), rank_) - ranks.begin();
-  }
-
-  std::map<std::string, std::vector<int>> holders_;
+  std::map<std::string, std::set<int>> holders_;
   std::map<std::string, std::set<int>> holders_by_stem_;
   int rank_;
 };
@@ -147,58 +80,92 @@ std::string untracked_items(const Manifest& manifest, const std::vector<Holdings
   return lines;
 }
 
-}  // namespace
+/// One item on its way from the checkpoint to its object.
+struct Arrival {
+  Tracked item;
+  const StateDict& present;
 
-std::optional<Found> find_whole_checkpoint(const char* call, const dist::Group& world,
-                                           const std::string& path, const std::string& item) {
-  Found found;
-  std::string lines;
+  /// Without one, only loading tells whether the state fits, so that may have to be undone.
+  StateCheck check;
+  StateDict undo = {};
+  bool is_loaded = false;
 
-  for (const std::string& checkpoint : agreed_checkpoints(call, world, path)) {
-    found.checkpoint = checkpoint;
-    const std::string damage = gather_problems(call, world, examine(world, item, found));
-    if (damage.empty()) return found;
+  StateDict stand_ins = {};
 
-    found.newer.push_back({checkpoint, damage});
-    lines += "\n  " + damage;
+  void load() {
+    item.object->load_state_dict(check ? stand_ins : with_values(stand_ins, present));
+    is_loaded = true;
   }
+};
 
-  if (lines.empty()) return std::nullopt;
-  fail(call, ": no checkpoint in ", path, " is usable, and none was changed:", lines);
+std::vector<Arrival> arrivals_for(const std::vector<Tracked>& items, const States& present) {
+  std::vector<Arrival> arrivals;
+  HostCopies copies;
+
+  for (const Tracked& item : items) {
+    Arrival& arrival = arrivals.emplace_back(Arrival{item, present.at(item.name), check_of(*item.object)});
+    if (!arrival.check) arrival.undo = copies.copy(arrival.present);
+  }
+  return arrivals;
 }
+
+/// What `work` throws for `item`, as a line of a message.
+template <class Work>
+std::string line_for(const Tracked& item, const Work& work) {
+  const std::string problem = problem_in(work);
+  return problem.empty() ? "" : text("\n", item.name, ": ", problem);
+}
+
+}  // namespace
 
 void restore(const char* call, const dist::Group& world, const Found& found,
              const std::vector<Tracked>& items) {
-  const States present = copy_states(items);
+  const States present = states_of(items);
   const std::vector<Holdings> holdings = gather_holdings(call, world, present);
   std::string lines = untracked_items(found.manifest, holdings);
-  std::vector<Tracked> loaded;
 
-  for (const Tracked& item : items) {
+  ItemReader reader(found.checkpoint);
+  std::vector<Arrival> arrivals = arrivals_for(items, present);
+
+  for (Arrival& arrival : arrivals) {
+    const Tracked& item = arrival.item;
     const auto saved = found.manifest.items.find(item.name);
     if (saved == found.manifest.items.end()) {
       lines += text("\n", item.name, " is tracked, but is not in the checkpoint");
       continue;
     }
 
-    const std::string problem = problem_in([&] {
-      const Portion portion(holdings, item.name, world.rank());
-      item.object->load_state_dict(portion.read(found.checkpoint, saved->second, present.at(item.name)));
-      loaded.push_back(item);
+    lines += line_for(item, [&] {
+      arrival.stand_ins =
+          Portion(holdings, item.name, world.rank()).open(reader, saved->second, arrival.present);
+      arrival.check ? arrival.check(arrival.stand_ins) : arrival.load();
     });
-    if (!problem.empty()) lines += text("\n", item.name, ": ", problem);
   }
 
-  std::string problems = gather_problems(call, world, lines);
-  if (problems.empty()) return;
+  const auto give_up = [&](const char* what, const std::string& problems) {
+    fail(call, ": ", found.checkpoint, what, problems.starts_with('\n') ? "" : " ", problems);
+  };
 
-  // Only loading tells whether a state fits, so what did fit has to be undone.
-  for (const Tracked& item : loaded) {
-    const std::string problem = problem_in([&] { put_back(item, present.at(item.name)); });
-    if (!problem.empty()) problems += text("\n", item.name, " keeps the checkpoint's state: ", problem);
+  if (std::string problems = gather_problems(call, world, lines); !problems.empty()) {
+    for (const Arrival& arrival : arrivals) {
+      if (!arrival.is_loaded) continue;
+
+      const std::string problem = problem_in([&] { put_back(arrival.item, arrival.undo); });
+      if (!problem.empty())
+        problems += text("\n", arrival.item.name, " keeps the checkpoint's state: ", problem);
+    }
+    give_up(" does not fit this program:", problems);
   }
-  fail(call, ": ", found.checkpoint, " does not fit this program:", problems.starts_with('\n') ? "" : " ",
-       problems);
+
+  // An object may build on those that were tracked before it, as a schedule does on its optimizer. So from
+  // the first that was only checked, all are loaded in their order, some for the second time.
+  const auto first_checked = std::ranges::find(arrivals, false, &Arrival::is_loaded);
+  for (auto next = first_checked; next != arrivals.end(); ++next) {
+    lines += line_for(next->item, [&] { next->load(); });
+  }
+
+  const std::string problems = gather_problems(call, world, lines);
+  if (!problems.empty()) give_up(" fits, but was loaded only in part:", problems);
 }
 
 }  // namespace tandem::detail

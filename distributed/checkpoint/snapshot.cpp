@@ -11,8 +11,14 @@
 namespace tandem::detail {
 namespace {
 
-bool holds(const Piece& piece, int rank) {
-  return std::binary_search(piece.holders.begin(), piece.holders.end(), rank);
+bool has_large_shard_on_cpu(const StateDict& state) {
+  constexpr int64_t large = 1 << 20;
+
+  return std::ranges::any_of(state.tensors, [&](const auto& entry) {
+    const auto& [name, tensor] = entry;
+    return !tensor.device().is_cuda() && tensor.nbytes() >= large &&
+           (state.slices.contains(name) || rows_in(state, name));
+  });
 }
 
 bool differs_by_rank(const Layout& layout, const Piece& piece) {
@@ -42,7 +48,7 @@ class RankValues {
       if (!differs_by_rank(layout, piece)) continue;
       any_differs = true;
 
-      if (!holds(piece, world.rank())) continue;
+      if (!piece.is_held_by(world.rank())) continue;
       const Tensor& tensor = states.at(piece.item).at(piece.name);
       mine.append(static_cast<const char*>(tensor.raw_data()), tensor.nbytes());
     }
@@ -51,7 +57,7 @@ class RankValues {
     taken_.resize(bytes_.size());
   }
 
-  /// One for each of the tensor's ranks.
+  /// One for each of the tensor's `ranks`, if it has any.
   std::vector<Tensor> take(const SavedTensor& saved) {
     std::vector<Tensor> values;
 
@@ -68,28 +74,28 @@ class RankValues {
   std::vector<size_t> taken_;
 };
 
-void add_common_piece(Snapshot& snapshot, const Piece& piece, const StateDict& state, bool is_writer) {
-  const SavedTensor& saved = snapshot.manifest.items.at(piece.item).tensors.at(piece.name);
+void add_common_piece(Contents& contents, const Piece& piece, const SavedTensor& saved,
+                      const StateDict& state, bool is_writer) {
   const bool is_whole = saved.files.size() == 1;
-  const Tensor tensor = state.at(piece.name).reshape(is_whole ? saved.shape : Shape{-1});
+  const Tensor& held = state.at(piece.name);
+  const Tensor tensor = saved.is_interleaved ? held : held.reshape(is_whole ? saved.shape : Shape{-1});
 
-  const std::string title =
-      text("'", piece.name, "' of ", piece.item, is_whole ? "" : text(" from element ", piece.offset));
-  if (piece.holders.size() > 1) snapshot.replicas.push_back({title, tensor});
+  const std::string start = text(saved.is_interleaved ? " from row " : " from element ", piece.offset);
+  const std::string title = text("'", piece.name, "' of ", piece.item, is_whole ? "" : start);
+  if (piece.holders.size() > 1) contents.replicas.push_back({title, tensor});
   if (!is_writer) return;
 
   const bool is_per_rank = std::count(state.per_rank.begin(), state.per_rank.end(), piece.name) > 0;
-  if (is_floating(tensor.dtype()) && !is_per_rank) snapshot.numbers.push_back({title, tensor});
-  snapshot.files[piece.file].tensors[piece.name] = tensor;
+  if (is_floating(tensor.dtype()) && !is_per_rank) contents.numbers.push_back({title, tensor});
+  contents.files[piece.file].tensors[piece.name] = tensor;
 }
 
-void add_rank_values(Snapshot& snapshot, const Piece& piece, const std::vector<Tensor>& values) {
-  const SavedTensor& saved = snapshot.manifest.items.at(piece.item).tensors.at(piece.name);
-
-  snapshot.files[piece.file].tensors[piece.name] =
+void add_rank_values(Contents& contents, const Piece& piece, const SavedTensor& saved,
+                     const std::vector<Tensor>& values) {
+  contents.files[piece.file].tensors[piece.name] =
       is_floating(saved.dtype) ? mean_of(values) : values.front();
   for (size_t i = 0; i < values.size(); ++i) {
-    snapshot.files[saved.ranks_file].tensors[text(saved.ranks[i], "/", piece.name)] = values[i];
+    contents.files[saved.ranks_file].tensors[text(saved.ranks[i], "/", piece.name)] = values[i];
   }
 }
 
@@ -97,29 +103,36 @@ void add_rank_values(Snapshot& snapshot, const Piece& piece, const std::vector<T
 
 Snapshot take_snapshot(const char* call, const dist::Group& world, const std::vector<Tracked>& items,
                        int64_t step) {
-  const States on_host = copy_states(items);
-  const Layout layout = plan_layout(gather_holdings(call, world, on_host));
-  RankValues rank_values(call, world, layout, on_host);
+  const States states = states_of(items);
+  const Layout layout = plan_layout(gather_holdings(call, world, states));
+  Snapshot snapshot = {{.step = step, .ranks = world.size(), .items = layout.items}};
 
-  Snapshot snapshot = {{.step = step, .ranks = world.size(), .items = layout.items}, {}, {}, {}};
+  HostCopies copies;
+  States on_host;
+  std::map<std::string, Contents*> contents_of;
 
-  for (const Piece& piece : layout.pieces) {
-    const bool is_writer = piece.holders.front() == world.rank();
-
-    if (differs_by_rank(layout, piece)) {
-      const std::vector<Tensor> values = rank_values.take(layout.items.at(piece.item).tensors.at(piece.name));
-      if (is_writer) add_rank_values(snapshot, piece, values);
-    } else if (holds(piece, world.rank())) {
-      add_common_piece(snapshot, piece, on_host.at(piece.item), is_writer);
-    }
+  for (const auto& [item, state] : states) {
+    const bool is_borrowed = has_large_shard_on_cpu(state);
+    on_host[item] = is_borrowed ? copies.borrow(state) : copies.copy(state);
+    contents_of[item] = is_borrowed ? &snapshot.borrowed : &snapshot.copied;
   }
 
-  // So that an item which is in one file can be loaded from that alone.
+  RankValues rank_values(call, world, layout, on_host);
   for (const Piece& piece : layout.pieces) {
-    const auto file = snapshot.files.find(piece.file);
-    if (file != snapshot.files.end() && file->second.metadata.empty()) {
-      file->second.metadata = on_host.at(piece.item).metadata;
-    }
+    const SavedTensor& saved = layout.items.at(piece.item).tensors.at(piece.name);
+    const std::vector<Tensor> values = rank_values.take(saved);
+    if (!piece.is_held_by(world.rank())) continue;
+
+    Contents& contents = *contents_of.at(piece.item);
+    const StateDict& state = on_host.at(piece.item);
+    const bool is_writer = piece.holders.front() == world.rank();
+
+    if (values.empty()) add_common_piece(contents, piece, saved, state, is_writer);
+    if (!is_writer) continue;
+    if (!values.empty()) add_rank_values(contents, piece, saved, values);
+
+    // So that an item which is in one file can be loaded from that alone.
+    if (StateDict& file = contents.files[piece.file]; file.metadata.empty()) file.metadata = state.metadata;
   }
   return snapshot;
 }

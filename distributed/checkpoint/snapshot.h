@@ -4,18 +4,27 @@
 
 namespace tandem::detail {
 
-/// One rank's part of a checkpoint, in host memory that training does not touch.
-struct Snapshot {
-  Manifest manifest;                       ///< Still without its files' sizes and checksums.
-  std::map<std::string, StateDict> files;  ///< Those that this rank writes.
+/// What a rank writes and checks of some items, in host memory.
+struct Contents {
+  std::map<std::string, StateDict> files = {};
 
   // Under names that suit an error message.
 
-  NamedTensors replicas;  ///< What other ranks must hold with the same bits.
-  NamedTensors numbers;   ///< What this rank writes, and must not be NaN.
+  NamedTensors replicas = {};  ///< What other ranks must hold with the same bits.
+  NamedTensors numbers = {};   ///< What this rank writes, and must not be NaN.
 };
 
-/// Collective. This is all that training waits for.
+/// One rank's part of a checkpoint.
+struct Snapshot {
+  Manifest manifest;     ///< Still without its files' sizes and checksums.
+  Contents copied = {};  ///< Training does not touch these.
+
+  /// Items with a large shard on the CPU, for which there may be no room twice. These are the objects' own
+  /// tensors, and must be written before training goes on.
+  Contents borrowed = {};
+};
+
+/// Collective.
 Snapshot take_snapshot(const char* call, const dist::Group& world, const std::vector<Tracked>& items,
                        int64_t step);
 

@@ -1,30 +1,45 @@
-#include <tuple>
-
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/checkpoint/tracked.h>
+#include <tandem/nn/module.h>
+#include <tandem/optim/optimizer.h>
 
 namespace tandem::detail {
 
-States copy_states(const std::vector<Tracked>& items) {
-  // The originals stay alive, since their addresses tell which tensors are one.
-  States originals;
+TensorIdentity identity_of(const Tensor& tensor) {
+  const void* place = tensor.numel() > 0 ? tensor.raw_data() : tensor.impl().storage.get();
+  return {place, tensor.dtype(), tensor.shape(), tensor.strides()};
+}
+
+States states_of(const std::vector<Tracked>& items) {
+  States states;
   for (const Tracked& item : items) {
-    originals[item.name] = item.object->state_dict();
+    states[item.name] = item.object->state_dict();
   }
+  return states;
+}
 
-  std::map<std::tuple<const void*, DType, Shape, Shape>, Tensor> copies;
-  States on_host = originals;
-
-  for (auto& [item, state] : on_host) {
-    for (auto& [name, tensor] : state.tensors) {
-      if (!tensor.defined()) continue;
-
-      Tensor& copy = copies[{tensor.raw_data(), tensor.dtype(), tensor.shape(), tensor.strides()}];
-      if (!copy.defined()) copy = empty(tensor.shape(), {.dtype = tensor.dtype()}).copy_(tensor.detach());
-      tensor = copy;
-    }
+StateDict HostCopies::copy(StateDict state) {
+  for (auto& [name, tensor] : state.tensors) {
+    if (tensor.defined()) tensor = copy_of(tensor);
   }
-  return on_host;
+  return state;
+}
+
+StateDict HostCopies::borrow(StateDict state) {
+  for (auto& [name, tensor] : state.tensors) {
+    tensor = tensor.device().is_cuda() || !tensor.is_contiguous() ? copy_of(tensor) : tensor.detach();
+  }
+  return state;
+}
+
+Tensor HostCopies::copy_of(const Tensor& tensor) {
+  Tensor& copy = copies_[identity_of(tensor)];
+  if (copy.defined()) return copy;
+
+  copy = empty(tensor.shape(), {.dtype = tensor.dtype()}).copy_(tensor.detach());
+  copy.impl().table_tag = tensor.impl().table_tag;
+  return copy;
 }
 
 void put_back(const Tracked& item, StateDict state) {
@@ -43,6 +58,13 @@ void put_back(const Tracked& item, StateDict state) {
 
   state.slices.clear();
   item.object->load_state_dict(state);
+}
+
+StateCheck check_of(Stateful& object) {
+  // An object of any other class might take the empty probe for its new state.
+  const bool may_probe =
+      dynamic_cast<nn::Module*>(&object) != nullptr || dynamic_cast<optim::Optimizer*>(&object) != nullptr;
+  return may_probe ? probe_for_check(object) : nullptr;
 }
 
 }  // namespace tandem::detail

@@ -1,5 +1,7 @@
 tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h gradient_sync.h pipeline.h sharded_table.h SOURCES
   averaged_buffers.cpp
+  checksum.cpp
+  gather_rows.cpp
   gradient_sync.cpp
   pipeline/chain.cpp
   pipeline/pipeline.cpp

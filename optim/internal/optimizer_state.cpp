@@ -1,6 +1,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/parts.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/optim/internal/clipping.h>
 #include <tandem/optim/internal/optimizer_state.h>
@@ -112,6 +113,13 @@ void OptimizerState::prepare(Slot& slot, const std::optional<Slice>& slice) {
   }
 
   for (Tensor& state : slot.state) {
+    if (is_stand_in(state)) {
+      const Tensor values =
+          empty(slice ? Shape{slice->end - slice->begin} : state.shape(), {.device = device});
+      load_run(values, state, slice ? slice->begin : 0);
+      state = values;
+      continue;
+    }
     if (!state.defined() || slot.slice == slice) continue;
 
     if (slot.slice || !slice) {

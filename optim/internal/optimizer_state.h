@@ -21,7 +21,7 @@ class OptimizerState {
   void zero_grad();
 
   // In saving.cpp.
-  StateDict state_dict() const;
+  StateDict state_dict();
   void load_state_dict(const StateDict& state);
 
  private:
@@ -32,7 +32,7 @@ class OptimizerState {
 
     // From the first step on, these are on the parameter's device.
 
-    std::vector<Tensor> state;  ///< As the rule declares it.
+    std::vector<Tensor> state;  ///< As the rule declares it. Loaded state may be a stand-in until then.
     Tensor step = {};
     Tensor options = {};
     std::optional<Slice> slice = {};  ///< If set, the state covers only these elements.
@@ -52,6 +52,7 @@ class OptimizerState {
   void prepare(Slot& slot, const std::optional<Slice>& slice);
 
   // In saving.cpp.
+  std::vector<std::vector<double>> checked_options(const StateDict& state) const;
   std::vector<double> saved_options(const StateDict& state, int group,
                                     std::vector<std::string>& mismatches) const;
   void restore(Slot& slot, const StateDict& state, const Declared& before);

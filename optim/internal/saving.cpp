@@ -3,7 +3,9 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/parts.h>
 #include <tandem/core/internal/state_check.h>
+#include <tandem/core/internal/table_tag.h>
 #include <tandem/optim/internal/optimizer_state.h>
 
 // An optimizer's state goes by parameter name, options too, so the order of groups does not matter:
@@ -24,22 +26,36 @@ void check_is_whole_state_of(const char* algorithm, const StateDict& state) {
   }
 }
 
-/// In place if `tensor` exists, since a captured step may point at it. Otherwise it waits on the host, since
-/// the first step may want only a slice of it on the device.
-void restore_tensor(Tensor& tensor, DType dtype, const Tensor& saved, const std::optional<Slice>& slice) {
-  const Tensor whole = saved.detach();
-  const Tensor kept = slice ? slice->of(whole.contiguous()) : whole;
+/// Which rows of the whole table's state this rank has, if `parameter` is part of a sharded table.
+std::optional<StateDict::Rows> rows_of(const DeclaredState& declared, const Tensor& parameter) {
+  return declared.per == optim::Granularity::parameter ? std::nullopt : owned_rows(parameter);
+}
 
-  if (!tensor.defined()) tensor = empty(kept.shape(), {.dtype = dtype});
-  tensor.copy_(kept);
+/// In place if `tensor` exists, since a captured step may point at it. Otherwise the first step may want only
+/// a slice of it on the device, so it waits in its file, or else on the host.
+void restore_state(Tensor& tensor, const Tensor& saved, const DeclaredState& declared,
+                   const Tensor& parameter, const std::optional<Slice>& slice) {
+  const std::optional<StateDict::Rows> rows = rows_of(declared, parameter);
+  const Leaf* leaf = leaf_of(parameter);
+
+  if (!tensor.defined() && is_stand_in(saved) && !rows && leaf != nullptr && !leaf->is_local()) {
+    tensor = saved;
+    return;
+  }
+
+  if (!tensor.defined()) {
+    tensor = empty(slice ? Shape{slice->end - slice->begin} : declared.shape_for(parameter.shape()),
+                   {.device = rows ? parameter.device() : Device::cpu()});
+  }
+  slice ? load_run(tensor, saved, slice->begin) : load_rows(tensor, saved, rows);
 }
 
 }  // namespace
 
-StateDict OptimizerState::state_dict() const {
+StateDict OptimizerState::state_dict() {
   StateDict state = {.metadata = {{"algorithm", name()}}};
 
-  for (const Slot& slot : slots_) {
+  for (Slot& slot : slots_) {
     const Declared& rule = groups_[slot.group]->declared();
 
     state.tensors[slot.name + ".step"] = slot.step.defined() ? slot.step : zeros({}, {.dtype = DType::int64});
@@ -47,9 +63,19 @@ StateDict OptimizerState::state_dict() const {
     for (size_t k = 0; k < rule.state.size(); ++k) {
       if (!slot.state[k].defined()) continue;
 
+      // For good, since the next save may delete a stand-in's file.
+      slot.state[k] = with_values(slot.state[k]).to(DType::float32);
+
       const std::string key = text(slot.name, ".", rule.state[k].name);
-      state.tensors[key] = slot.state[k];
+      const Tensor& tensor = state.tensors[key] = slot.state[k].detach();
       if (slot.slice) state.slices[key] = {.whole = slot.parameter.shape(), .offset = slot.slice->begin};
+
+      if (const std::optional<StateDict::Rows> rows = rows_of(rule.state[k], slot.parameter)) {
+        state.rows[key] = *rows;
+        tensor.impl().table_tag = slot.parameter.impl().table_tag;
+      } else if (owned_rows(slot.parameter)) {
+        state.per_rank.push_back(key);
+      }
     }
 
     for (const DeclaredOption& option : rule.options) {
@@ -60,16 +86,31 @@ StateDict OptimizerState::state_dict() const {
 }
 
 void OptimizerState::load_state_dict(const StateDict& state) {
+  if (answers_probe(state, [this](const StateDict& given) { checked_options(given); })) return;
+
+  const std::vector<std::vector<double>> options = checked_options(state);
+  std::vector<Declared> before;
+
+  for (int group = 0; group < num_groups(); ++group) {
+    before.push_back(groups_[group]->declared());
+    groups_[group]->set_values(options[group]);
+  }
+  for (Slot& slot : slots_)
+    restore(slot, state, before[slot.group]);
+}
+
+/// Each group's. Throws unless all of `state` fits.
+std::vector<std::vector<double>> OptimizerState::checked_options(const StateDict& state) const {
   check_is_whole_state_of(name(), state);
 
   std::vector<std::string> mismatches;
   std::vector<std::vector<double>> options;
-  std::vector<Declared> before, after;
+  std::vector<Declared> after;
 
   for (int group = 0; group < num_groups(); ++group) {
     options.push_back(saved_options(state, group, mismatches));
-    before.push_back(groups_[group]->declared());
-    after.push_back(mismatches.empty() ? groups_[group]->declared_with(options.back()) : before.back());
+    after.push_back(mismatches.empty() ? groups_[group]->declared_with(options.back())
+                                       : groups_[group]->declared());
   }
 
   StateDict expected;
@@ -88,17 +129,14 @@ void OptimizerState::load_state_dict(const StateDict& state) {
       if (steps <= 0 && !state.tensors.contains(key)) continue;
 
       expected.tensors[key] = zeros({}).expand(declared.shape_for(slot.parameter.shape()));
+      if (const auto rows = rows_of(declared, slot.parameter)) expected.rows[key] = *rows;
     }
   }
 
   for (std::string& mismatch : tensor_mismatches(expected, state))
     mismatches.push_back(std::move(mismatch));
   throw_mismatches("the optimizer", mismatches);
-
-  for (int group = 0; group < num_groups(); ++group)
-    groups_[group]->set_values(options[group]);
-  for (Slot& slot : slots_)
-    restore(slot, state, before[slot.group]);
+  return options;
 }
 
 /// Those of the group's first parameter, with which the others must agree.
@@ -140,16 +178,18 @@ void OptimizerState::restore(Slot& slot, const StateDict& state, const Declared&
   for (const DeclaredState& declared : groups_[slot.group]->declared().state) {
     Tensor& tensor = slot.state.emplace_back();
     for (size_t k = 0; k < existing.size(); ++k) {
-      if (before.state[k].name == declared.name) tensor = existing[k];
+      if (before.state[k].name == declared.name && !is_stand_in(existing[k])) tensor = existing[k];
     }
 
     if (const std::string key = text(slot.name, ".", declared.name); state.tensors.contains(key)) {
-      restore_tensor(tensor, DType::float32, state.at(key), slot.slice);
+      restore_state(tensor, state.at(key), declared, slot.parameter, slot.slice);
     } else if (tensor.defined()) {
       tensor.fill_(declared.initial);
     }
   }
-  restore_tensor(slot.step, DType::int64, state.at(slot.name + ".step"), {});
+
+  if (!slot.step.defined()) slot.step = empty({}, {.dtype = DType::int64});
+  slot.step.copy_(state.at(slot.name + ".step"));
 
   // A slot that was ready must be so again, since its next step may be the one that is captured.
   if (std::exchange(slot.options, {}).defined()) prepare(slot, slot.slice);

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-tandem_test_program(checkpoints_tests runs.cpp ${sources})
+tandem_test_program(checkpoints_tests runs.cpp tables.cpp ${sources})
 
 tandem_cpu_test(checkpoints.cpu COMMAND checkpoints_tests --device=cpu --test-suite-exclude=long*)
 tandem_cuda_test(checkpoints.cuda GPUS 4 COMMAND checkpoints_tests --device=cuda --test-suite=devices)

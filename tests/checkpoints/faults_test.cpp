@@ -3,8 +3,6 @@
 #include <filesystem>
 #include <thread>
 
-#include <sys/resource.h>
-
 #include "runs.h"
 
 using namespace tandem;
@@ -54,18 +52,6 @@ void replace_in(const RunFolder& run, const std::string& name, const std::string
   std::string bytes = read_file(run.path(name));
   REQUIRE(contains(bytes, old));
   run.write(name, bytes.replace(bytes.rfind(old), old.size(), with));
-}
-
-/// Writes fail past `bytes` into a file, as they do on a full disk. With SIG_DFL the process dies there.
-void limit_files_to(rlim_t bytes, void (*on_excess)(int) = SIG_IGN) {
-  const rlimit no_core = {};
-  setrlimit(RLIMIT_CORE, &no_core);
-  std::signal(SIGXFSZ, on_excess);
-
-  rlimit limit = {};
-  getrlimit(RLIMIT_FSIZE, &limit);
-  limit.rlim_cur = std::min(bytes, limit.rlim_max);
-  setrlimit(RLIMIT_FSIZE, &limit);
 }
 
 const std::string third = "step-000000003";
@@ -173,9 +159,9 @@ TEST_CASE("when no checkpoint is usable the run stops, and nothing is changed") 
 TEST_CASE("a newer format is refused, and not passed over") {
   const RunFolder run;
   Counter(run).count_to(3);
-  replace_in(run, manifest, "\"version\": 1", "\"version\": 2");
+  replace_in(run, manifest, "\"version\": 1", "\"version\": 3");
 
-  CHECK_ERROR(Counter(run).resume(), third + " has format version 2");
+  CHECK_ERROR(Counter(run).resume(), third + " has format version 3");
   CHECK(run.listing() == "lock step-000000001 step-000000002 step-000000003");
 }
 

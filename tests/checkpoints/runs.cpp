@@ -104,6 +104,17 @@ void RunFolder::write(const std::string& name, const std::string& bytes) const {
   std::ofstream(path(name), std::ios::binary) << bytes;
 }
 
+void limit_files_to(rlim_t bytes, void (*on_excess)(int)) {
+  const rlimit no_core = {};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(SIGXFSZ, on_excess);
+
+  rlimit limit = {};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  limit.rlim_cur = std::min(bytes, limit.rlim_max);
+  setrlimit(RLIMIT_FSIZE, &limit);
+}
+
 bool is_a_rank() {
   return std::getenv("TANDEM_TEST_CALL") != nullptr;
 }

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <csignal>
+
+#include <sys/resource.h>
+
 #include "support/ranks.h"
 
 namespace tandem::test {
@@ -70,6 +74,9 @@ class RunFolder {
   std::string path_;
   bool is_owner_;
 };
+
+/// Writes fail past `bytes` into a file, as they do on a full disk. With SIG_DFL the process dies there.
+void limit_files_to(rlim_t bytes, void (*on_excess)(int) = SIG_IGN);
 
 /// Whether this process is a rank, which passes over what the case does between its `on_ranks` calls.
 bool is_a_rank();

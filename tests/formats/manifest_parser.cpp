@@ -22,10 +22,11 @@ using namespace detail;
 namespace fs = std::filesystem;
 
 constexpr std::string_view seed = R"({
-"format": "tandem checkpoint", "version": 1, "step": 7, "ranks": 2,
+"format": "tandem checkpoint", "version": 2, "step": 7, "ranks": 2,
 "files": {"a": {"bytes": 1, "crc32": 2}, "b": {"bytes": 3, "crc32": 4}},
 "items": {"world/model": {"metadata": {"note": "größe"}, "tensors": {
   "sliced": {"dtype": "F32", "shape": [2, 2], "files": ["a", "b"]},
+  "rows": {"dtype": "F32", "shape": [4], "files": ["b", "a"], "interleaved": true, "stored_as": "sliced"},
   "own": {"dtype": "F32", "shape": [2], "files": ["a"], "ranks": [0, 1], "ranks_file": "b"}}}},
 "manifest_crc32": 0})";
 
@@ -67,16 +68,17 @@ void read_tensors(const std::string& checkpoint) {
   const Manifest manifest = read_manifest(checkpoint);
 
   for (const auto& entry : manifest.items) {
-    ItemReader reader(checkpoint, entry.second);
+    ItemReader reader(checkpoint);
 
     for (const auto& [name, saved] : entry.second.tensors) {
-      const Tensor whole = reader.whole(name);
+      const Tensor whole = with_values(reader.whole(name, saved));
       require(whole.shape() == saved.shape && whole.dtype() == saved.dtype, "a tensor is as described");
       require(whole.numel() <= most_stored, "the files hold what the manifest claims");
 
       for (const int rank : saved.ranks) {
         require(rank < manifest.ranks, "a tensor's ranks are among those that wrote it");
-        require(reader.of_rank(name, rank).shape() == saved.shape, "each rank's value is as described");
+        require(with_values(reader.of_rank(name, saved, rank)).shape() == saved.shape,
+                "each rank's value is as described");
       }
     }
   }

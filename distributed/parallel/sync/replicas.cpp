@@ -1,10 +1,8 @@
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <vector>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/core/internal/hash.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/sync/replicas.h>
 
@@ -97,19 +95,6 @@ std::string compare(const Layout& first, const Layout& other, int rank) {
               actual->name);
 }
 
-void add_bits(Hash& hash, const Tensor& tensor) {
-  const Tensor values = tensor.detach().to(Device::cpu()).contiguous();
-  const auto* bytes = static_cast<const std::byte*>(values.raw_data());
-  const size_t size = values.nbytes();
-
-  hash.add(size);
-  for (size_t offset = 0; offset < size; offset += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    std::memcpy(&word, bytes + offset, std::min(sizeof word, size - offset));
-    hash.add(word);
-  }
-}
-
 }  // namespace
 
 std::string layout_mismatches(const char* call, const dist::Group& group, const NamedTensors& parameters,
@@ -150,15 +135,3 @@ std::string value_mismatches(const dist::Group& group, const NamedTensors& param
 }
 
 }  // namespace tandem::detail
-
-namespace tandem::dist {
-
-int64_t checksum(const NamedTensors& tensors) {
-  detail::Hash hash;
-  for (const NamedTensor& named : tensors) {
-    detail::add_bits(hash, named.tensor);
-  }
-  return static_cast<int64_t>(hash.value() >> 1);
-}
-
-}  // namespace tandem::dist

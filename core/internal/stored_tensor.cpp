@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include <tandem/core/internal/stored_tensor.h>
+
+namespace tandem::detail {
+
+StoredTensor::StoredTensor(Shape shape, StoredType type, std::vector<Part> parts, bool is_interleaved)
+    : shape_(std::move(shape)),
+      type_(type),
+      parts_(std::move(parts)),
+      is_interleaved_(is_interleaved),
+      dtype_(type.dtype()),
+      is_native_(type.is_native()) {
+  for (size_t dim = 1; dim < shape_.size(); ++dim) {
+    width_ *= shape_[dim];
+  }
+  row_bytes_ = width_ * size_of(dtype_);
+}
+
+void StoredTensor::read_run(std::byte* destination, int64_t first, int64_t count) const {
+  if (is_interleaved_) {
+    const int64_t skipped = first % width_;
+    const int64_t rows = (skipped + count + width_ - 1) / width_;
+    std::vector<std::byte> covering(rows * row_bytes_);
+
+    read_rows(covering.data(), first / width_, 1, rows);
+    std::memcpy(destination, &covering[skipped * size_of(dtype_)], count * size_of(dtype_));
+    return;
+  }
+
+  int64_t start = 0;
+  for (const Part& part : parts_) {
+    const int64_t begin = std::max(first, start);
+    const int64_t end = std::min(first + count, start + part.elements);
+
+    if (begin < end)
+      read_from(part, destination + (begin - first) * size_of(dtype_), begin - start, end - begin);
+    start += part.elements;
+  }
+}
+
+void StoredTensor::read_rows(std::byte* destination, int64_t first, int64_t stride, int64_t count) const {
+  const int64_t parts = std::ssize(parts_);
+
+  if (parts > 1 && !is_interleaved_) {
+    for (int64_t i = 0; i < count; ++i) {
+      read_run(destination + i * row_bytes_, (first + i * stride) * width_, width_);
+    }
+    return;
+  }
+
+  // The wanted rows come back to the same part after `period` of them.
+  const int64_t common = std::gcd(parts, stride);
+  const int64_t period = parts / common;
+
+  for (int64_t i = 0; i < std::min(period, count); ++i) {
+    const int64_t row = first + i * stride;
+    read_rows_from(parts_[row % parts], {row / parts, stride / common}, destination, {i, period},
+                   (count - i + period - 1) / period);
+  }
+}
+
+void StoredTensor::check_unchanged() const {
+  for (const Part& part : parts_) {
+    part.file->check_unchanged();
+  }
+}
+
+void StoredTensor::read_from(const Part& part, std::byte* destination, int64_t first, int64_t count) const {
+  const int64_t offset = part.offset + first * type_.bytes;
+  if (is_native_) return part.file->read(destination, count * type_.bytes, offset);
+
+  std::vector<std::byte> stored(count * type_.bytes);
+  part.file->read(stored.data(), std::ssize(stored), offset);
+  decode_elements(destination, stored.data(), count, type_, part.file->path(), offset);
+}
+
+void StoredTensor::read_rows_from(const Part& part, Progression from, std::byte* destination, Progression to,
+                                  int64_t count) const {
+  if (from.step == 1 && to.step == 1) {
+    return read_from(part, destination + to.first * row_bytes_, from.first * width_, count * width_);
+  }
+
+  // Reading over a gap of less than a disk's sector is cheaper than a call for each row.
+  constexpr int64_t sector = 512;
+  constexpr int64_t most_bytes = 64 << 10;
+  const int64_t pitch = from.step * row_bytes_;
+  const int64_t at_once = pitch - row_bytes_ < sector ? std::max<int64_t>(1, most_bytes / pitch) : 1;
+  std::vector<std::byte> span((at_once - 1) * pitch + row_bytes_);
+
+  for (int64_t done = 0; done < count; done += at_once) {
+    const int64_t rows = std::min(at_once, count - done);
+    read_from(part, span.data(), (from.first + done * from.step) * width_,
+              ((rows - 1) * from.step + 1) * width_);
+
+    for (int64_t i = 0; i < rows; ++i) {
+      std::memcpy(destination + (to.first + (done + i) * to.step) * row_bytes_, &span[i * pitch], row_bytes_);
+    }
+  }
+}
+
+}  // namespace tandem::detail
