@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from peer_embedding import pooled_work
 from peer_images import RESNET9, SMALL_CNN, image_work
 from peer_kernels import KERNELS
 from peer_main_job import Form, main_job_work
@@ -87,6 +88,7 @@ def all_cases(device: str) -> list[Case]:
 
     if device == "cpu":
         cases.append(Case("streaming", "shuffled streaming", "pytorch", streaming_work))
+        cases.append(Case("embedding", "pooled 65,536 ids, SGD", "fbgemm", pooled_work))
     if device == "cuda":
         cases += step_cases(device, "pytorch graph", graph=True)
         cases += image_cases(device, "pytorch graph", graph=True)
@@ -130,9 +132,8 @@ def run_cases(cases: list[Case], device: str, path: Path) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "groups", nargs="+", choices=["kernels", "steps", "main_job", "images", "streaming", "transformer"]
-    )
+    groups = ["kernels", "steps", "main_job", "images", "streaming", "transformer", "embedding"]
+    parser.add_argument("groups", nargs="+", choices=groups)
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--json", type=Path, required=True)

@@ -56,6 +56,10 @@ def run_on_cpu(session: Session, groups: list[str], rounds: int) -> None:
             if timed:
                 programs.measure_whole_job(session)
 
+        if "embedding" in groups:
+            session.ours("embedding", only="pooled")
+            session.fbgemm()
+
         if "images" in groups:
             session.ours("images", threads=cores)
             session.pytorch(["images"], threads=cores)
@@ -84,7 +88,7 @@ def run_on_cpu(session: Session, groups: list[str], rounds: int) -> None:
 
     for name in ("kernels", "embedding", "products"):
         if name in groups:
-            session.ours(name)
+            session.ours(name, only="step" if name == "embedding" else "")
     if "kernels" in groups:
         session.pytorch(["kernels"])
 
@@ -92,6 +96,9 @@ def run_on_cpu(session: Session, groups: list[str], rounds: int) -> None:
 def run_on_gpu(session: Session, groups: list[str]) -> None:
     """A GPU's times hardly drift, so there is one round and one PyTorch process."""
     with_peers = [name for name in ("steps", "main_job", "images", "kernels") if name in groups]
+
+    if "embedding" in groups:
+        session.ours("embedding")
 
     for name in with_peers:
         session.ours(name, threads=HOST_THREADS if name == "main_job" else 1)
@@ -101,8 +108,6 @@ def run_on_gpu(session: Session, groups: list[str]) -> None:
         session.ours("transformer")
         session.pytorch(["transformer"])
 
-    if "embedding" in groups:
-        session.ours("embedding")
     if "streaming" in groups:
         session.ours("streaming", threads=HOST_THREADS)
 

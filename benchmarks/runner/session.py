@@ -119,10 +119,13 @@ class Session:
             self.record.quick = results["quick"]
             self.add(results, threads)
 
-    def look_for_pytorch(self) -> None:
+    def has_module(self, name: str) -> bool:
         """Without importing it, which takes seconds."""
-        probe = "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))"
-        self.has_pytorch = run_to_end([self.python, "-c", probe], 30).succeeded
+        probe = f"import importlib.util as u, sys; sys.exit(not u.find_spec('{name}'))"
+        return run_to_end([self.python, "-c", probe], 30).succeeded
+
+    def look_for_pytorch(self) -> None:
+        self.has_pytorch = self.has_module("torch")
 
         if not self.has_pytorch:
             self.record.skipped.append(
@@ -153,6 +156,14 @@ class Session:
             self.record.skipped.append(f"The peers: {results['absent']}.")
         self.record.pytorch = results.get("pytorch", self.record.pytorch)
         self.add(results, threads)
+
+    def fbgemm(self) -> None:
+        absent = "The embedding's peer: the Python with PyTorch has no fbgemm-gpu-cpu."
+
+        if self.runs_peers() and self.has_module("fbgemm_gpu"):
+            self.pytorch(["embedding"])
+        elif self.runs_peers() and absent not in self.record.skipped:
+            self.record.skipped.append(absent)
 
     def pytorch_ddp(self) -> None:
         if self.runs_peers():

@@ -13,6 +13,8 @@ SMALL_CNN = "small CNN"
 STREAMING = "shuffled streaming"
 HUGE_DATASET = "first batch of 5 TB"
 GPT = "gpt 4x128"
+POOLED = "pooled 65,536 ids, SGD"
+MANY_TABLES = "10 tables, 1,048,570 ids, Adam"
 
 
 @dataclass
@@ -79,6 +81,7 @@ def cpu_targets(figures: Figures) -> list[Target]:
             get("embedding step", "100,000 rows"),
             1 / 1.5,
         ),
+        against("Embedding step, 65,536 ids", POOLED, 2.5, "fbgemm"),
         Target(
             "GPT step, 2 stages against 1 rank",
             ours("pipeline on 2 ranks"),
@@ -127,6 +130,9 @@ def step_targets(figures: Figures) -> list[Target]:
 
     for case in (GPT, "gpt 6x384 float32", "gpt 6x384 tf32", "gpt 6x384 bf16"):
         targets.append(figures.against(case.replace("gpt", "GPT"), case, 1, "pytorch", "pytorch graph"))
+
+    # TorchRec's time on an H100, as NVIDIA's recsys-examples give it.
+    targets.append(Target("Embedding step, 10 tables", figures.ours(MANY_TABLES), None, under=1.35e-3))
     return targets
 
 

@@ -16,7 +16,7 @@ from runner.page import publish
 from runner.record import Figure, Record, load_record
 from runner.scaling import points_of, rank_counts, scaling_table
 from runner.session import BENCHMARKS, run_to_end
-from runner.targets import Target, targets_of
+from runner.targets import MANY_TABLES, POOLED, Target, targets_of
 
 
 def figure(case: str, variant: str, seconds: float, moved: float = 0) -> Figure:
@@ -47,6 +47,11 @@ class Verdicts(unittest.TestCase):
             figure("main job", "pytorch graph, index_select", 3),
         )
         self.assertEqual((found.ratio(), found.is_met()), (1.5, True))
+
+    def test_the_embedding_steps_have_their_anchors(self) -> None:
+        pooled = figure(POOLED, "tandem", 2), figure(POOLED, "fbgemm", 5)
+        self.assertTrue(target("cpu", "Embedding step, 65,536", *pooled).is_met())
+        self.assertFalse(target("cuda", "Embedding step, 10", figure(MANY_TABLES, "tandem", 2e-3)).is_met())
 
     def test_bandwidth_is_held_against_the_fastest_copy(self) -> None:
         found = target(
@@ -142,7 +147,7 @@ class WithFiles(unittest.TestCase):
 
         failures = json.loads((self.folder / "results.json").read_text())["failures"]
         programs = [failure.split()[0] for failure in failures]
-        self.assertEqual(programs, ["bench_kernels", "bench_embedding"])
+        self.assertEqual(programs, ["bench_embedding", "bench_kernels", "bench_embedding"])
 
     def test_a_program_that_hangs_is_ended(self) -> None:
         finished = run_to_end(["sh", "-c", "sleep 1000; true"], timeout=0.1)

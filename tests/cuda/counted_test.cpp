@@ -106,6 +106,7 @@ TEST_CASE("MSE moves the least bytes, 16 at a time") {
   const Tensor grad_input = empty({elements}, here());
 
   check_streams(2 * bytes, [&] { mse_loss(input, target); });
+  CHECK(count([&] { mse_loss(input, grad.expand({elements})); }).total("/launches") == 1);
   check_streams(3 * bytes, [&] {
     gpu().loss.pointwise_backward(detail::PointwiseLoss::squared_error, grad_input, input, target, grad, 1);
   });
@@ -120,6 +121,40 @@ TEST_CASE("gather and pooling move the least bytes, 16 at a time") {
       ids.nbytes() + 2 * fetched, [&] { embedding(ids, table); }, ids.nbytes());
   check_streams(
       ids.nbytes() + fetched + fetched / 8, [&] { embedding_bag(ids, table); }, ids.nbytes());
+}
+
+TEST_CASE("scores read each row once, and write none") {
+  const Tensor table = ones({1000, 64}, here());
+  const Tensor ids = randint(0, 1000, {128, 8}, device());
+  const Tensor vectors = ones({128, 64}, here());
+
+  const Counts counts = count([&] { embedding_scores(ids, table, vectors); });
+  CHECK(counts.total("/launches") == 1);
+  CHECK(counts.total("/global_bytes_read") == ids.nbytes() + (8 + 1) * vectors.nbytes());
+  CHECK(counts.total("/global_bytes_written") == 4 * ids.numel());
+}
+
+TEST_CASE("a step on 27 tables takes no more launches than one on 3") {
+  const auto launches = [](int64_t table_count) {
+    const Tensor batch = randint(0, 20, {16, table_count, 2}, device());
+    std::vector<Tensor> tables;
+    NamedTensors parameters;
+
+    for (int64_t i = 0; i < table_count; ++i) {
+      tables.push_back(ones({20 + i, 4 << i % 3}, here()).requires_grad_());
+      parameters.push_back({std::to_string(i), tables.back()});
+    }
+    optim::SGD sgd(parameters);
+
+    const auto step = [&] {
+      sgd.zero_grad();
+      const Tensor joined = cat(embedding_bag(unbind(batch, 1), tables, {.sparse = true}), 1);
+      mse_loss(joined, zeros({}, here()).expand(joined.shape())).backward();
+      sgd.step();
+    };
+    return count(step).total("/launches");
+  };
+  CHECK(launches(27) == launches(3));
 }
 
 TEST_CASE("SGD and Adam move the least bytes, 16 at a time, in one launch for all parameters") {
