@@ -1,6 +1,7 @@
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/table_tag.h>
 #include <tandem/optim/clip.h>
 #include <tandem/optim/internal/clipping.h>
 
@@ -9,7 +10,7 @@ namespace tandem::optim {
 Tensor clip_grad_norm(const NamedTensors& parameters, double max_norm) {
   for (const auto& [name, tensor] : parameters) {
     const detail::Leaf* leaf = detail::leaf_of(tensor);
-    if (!leaf || !leaf->placement().slice()) continue;
+    if (!leaf || !(leaf->placement().slice() || detail::owned_rows(tensor))) continue;
 
     detail::fail("clip_grad_norm: this rank has only a slice of the gradient of '", name,
                  "'; call clip_grad_norm on its GradientSync");

@@ -11,8 +11,12 @@ tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h gr
   sync/placements.cpp
   sync/reducer.cpp
   sync/replicas.cpp
+  sync/set_aside.cpp
   sync/sharded_parameters.cpp
   sync/sync_state.cpp
   sync/table_exchange.cpp
+  sync/table_traffic.cpp
+  sync/weighted_loss.cpp
   sync/weighted_step.cpp
+  tables/fetch.cpp
   tables/sharded_table.cpp)

@@ -1,12 +1,18 @@
 // A data-parallel step, in the order in which its collectives go out:
 //
-//   1. Backward, weighted by count. The team's buckets are summed meanwhile, and the counts with the last.
-//   2. Every gradient is divided by the team's count.
-//   3. The team's tables are summed.
-//   4. For each call of `share`, its buckets and then its tables are summed.
+//   1. With tables or several losses, the team sums its counts first, so that backward makes each rank's
+//      share of the means. Otherwise backward is weighted by count, and the counts ride in the last bucket.
+//   2. Backward. The team's buckets are summed meanwhile, and all tables go out in one exchange for each
+//   group.
+//   3. If the counts rode in the last bucket, every gradient is divided by their sum.
+//   4. For each call of `share`, its buckets are summed.
 //   5. With `shard_optimizer`, the optimizer's step gathers each bucket's parameters, in the same order.
 
+#include <algorithm>
+#include <cmath>
+
 #include <tandem/autograd/ops.h>
+#include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/elementwise.h>
 #include <tandem/core/internal/fail.h>
@@ -17,69 +23,140 @@
 
 namespace tandem::detail {
 
-void SyncState::backward(const Tensor& loss, Operand count) {
-  const char* call = "GradientSync::backward";
-  begin_or_continue_step(call);
+/// Tells what happens to gradients inside `accumulate` and `backward` from what the user does to them.
+class SyncState::InCall {
+ public:
+  explicit InCall(Pass& pass) : pass_(pass) { pass_ = Pass::accumulating; }
+  ~InCall() { pass_ = Pass::none; }
+  InCall(const InCall&) = delete;
+  InCall& operator=(const InCall&) = delete;
 
-  // Only now is it known which tables are looked up sparsely, and which parameters are shared.
+ private:
+  Pass& pass_;
+};
+
+void SyncState::backward(std::span<const dist::CountedLoss> given) {
+  const InCall in_call(pass_);
+  const PooledVector<CheckedLoss> losses = begin_or_continue_step("GradientSync::backward", given);
+
+  if (!is_planned_) plan();
   for (Reducer& reducer : reducers_) {
-    if (!is_planned_) reducer.plan(/*sums_weights=*/&reducer == &team());
     if (reducer.buckets() != nullptr) reducer.buckets()->reset();
   }
-  is_planned_ = true;
+  tables_.begin(team().buckets(), /*may_overlap=*/!losses[0].device_count.defined());
 
-  run(call, Pass::reducing, loss, count);
+  const bool is_weighted = team().group().size() > 1 || step_.is_open();
+  const bool totals_come_first = losses.size() > 1 || (is_weighted && !tables_.is_empty());
+
+  if (totals_come_first) {
+    backward_with_totals(losses);
+  } else {
+    pass_ = Pass::reducing;
+    step_.add(losses, is_weighted);
+  }
+  step_.flag_gradients();
+  tables_.send();
 
   for (Reducer& reducer : reducers_) {
     if (reducer.buckets() != nullptr) reducer.buckets()->finish(step_.weight());
-    if (&reducer == &team() && step_.is_weighted()) divide_by_team_count();
-    reducer.sum_tables();
+    if (&reducer == &team() && is_weighted && !totals_come_first) divide_by_team_count();
   }
+  tables_.finish(team().group());
   step_.end();
 
+  fetched_.clear();
+  trained_ = leaves_;
   if (guard_) guard_->judge_step(leaves_);
 }
 
-void SyncState::accumulate(const Tensor& loss, Operand count) {
-  const char* call = "GradientSync::accumulate";
-
-  begin_or_continue_step(call);
-  run(call, Pass::accumulating, loss, count);
+void SyncState::accumulate(std::span<const dist::CountedLoss> given) {
+  const InCall in_call(pass_);
+  step_.add(begin_or_continue_step("GradientSync::accumulate", given), /*is_weighted=*/true);
 }
 
-void SyncState::begin_or_continue_step(const char* call) {
+PooledVector<CheckedLoss> SyncState::begin_or_continue_step(const char* call,
+                                                            std::span<const dist::CountedLoss> given) {
   check_unchanged(call);
 
   const bool continues = step_.is_under_way();
   for (const auto& [named, slot] : parameters_) {
     const auto* leaf = static_cast<const Leaf*>(slot.get());
-    const bool is_unreduced = leaf != nullptr && leaf->placement().awaits_reduction(*leaf);
-    if (!is_unreduced || (continues && !saw_plain_backward_)) continue;
+    if (leaf == nullptr || (continues && !saw_plain_backward_) || !leaf->placement().awaits_reduction(*leaf))
+      continue;
 
     fail(call, ": '", named.name, "' holds a gradient from a plain backward, which has no count; use ",
          "accumulate for micro-batches, or call zero_grad");
   }
 
+  if (given.empty()) fail(call, ": the list of losses is empty");
+  if (continues && given.size() != step_.losses()) {
+    fail(call, ": this micro-batch has ", given.size(), " losses, but the step's earlier ones had ",
+         step_.losses());
+  }
+
+  PooledVector<CheckedLoss> losses;
+  for (const dist::CountedLoss& loss : given) {
+    losses.emplace_back(call, loss, device_);
+  }
+
   has_begun_ = true;
   saw_plain_backward_ = false;
-  if (continues) return;
+  list_trained_leaves();
 
-  step_.begin(leaves_);
-  if (options_.skip_non_finite && !guard_) guard_.emplace(widest_reducer(call).group());
-  if (guard_) guard_->begin_step();
+  if (!continues) {
+    step_.begin(losses.size());
+    if (options_.skip_non_finite && !guard_) guard_.emplace(widest_group(call));
+    if (guard_) guard_->begin_step();
+  }
+
+  for (const CheckedLoss& loss : losses) {
+    if (guard_) guard_->note_loss(loss);
+  }
+  return losses;
 }
 
-void SyncState::run(const char* call, Pass pass, const Tensor& loss, Operand count) {
-  pass_ = pass;
-  try {
-    step_.backward(call, loss, count, /*is_last=*/pass == Pass::reducing);
-  } catch (...) {
-    pass_ = Pass::none;
-    throw;
-  }
-  pass_ = Pass::none;
+/// The hosts sum the counts that they know. A graph keeps the result, as it keeps the counts themselves.
+void SyncState::backward_with_totals(WeightedStep::Losses losses) {
+  GroupImpl& teammates = team().group().impl();
+  const size_t count = losses.size();
 
-  if (guard_) guard_->note_loss(loss, count);
+  PooledVector<double> totals;
+  for (size_t index = 0; index < count; ++index) {
+    totals.push_back(step_.loss(index).host_count() +
+                     (losses[index].device_count.defined() ? NAN : losses[index].host_count));
+  }
+
+  PooledVector<double> all(count * teammates.size());
+  teammates.all_gather_bytes("the counts of GradientSync::backward", all.data(), totals.data(),
+                             count * sizeof(double));
+
+  std::ranges::fill(totals, 0);
+  for (size_t index = 0; index < all.size(); ++index) {
+    totals[index % count] += all[index];
+  }
+
+  // A share is no whole number, and would be rounded as the gradient of a bfloat16 loss.
+  const auto is_rounded = [](const CheckedLoss& one) {
+    return one.loss.defined() && one.loss.dtype() != DType::float32;
+  };
+  const auto is_on_device = [](double total) { return std::isnan(total); };
+  const bool takes_one_pass =
+      std::ranges::none_of(totals, is_on_device) && std::ranges::none_of(losses, is_rounded);
+
+  if (!takes_one_pass) step_.add(losses, /*is_weighted=*/true);
+
+  for (size_t index = 0; index < count && step_.is_open(); ++index) {
+    WeightedLoss& loss = step_.loss(index);
+    const Tensor total =
+        is_on_device(totals[index]) ? loss.weight().clone() : full({}, totals[index], {.device = device_});
+
+    if (is_on_device(totals[index])) teammates.all_reduce(total);
+    step_.rescale(index, 1 / loss.divisor(total));
+  }
+  if (!takes_one_pass) return;
+
+  pass_ = Pass::reducing;
+  step_.add_share(losses, totals);
 }
 
 void SyncState::on_gradient_ready(Leaf& leaf) {
@@ -89,14 +166,22 @@ void SyncState::on_gradient_ready(Leaf& leaf) {
   }
 
   step_.settle(leaf);
-  if (pass_ == Pass::reducing && team().buckets() != nullptr) team().buckets()->mark_complete(leaf);
+  if (pass_ != Pass::reducing) return;
+
+  if (team().buckets() != nullptr) team().buckets()->mark_complete(leaf);
+  tables_.on_gradient_ready(leaf, leaves_);
+}
+
+void SyncState::after_zero_grad(const Leaf& leaf) {
+  if (pass_ == Pass::none) step_.forget(leaf);
 }
 
 void SyncState::divide_by_team_count() {
   const Buckets* buckets = team().buckets();
-  const Tensor count = step_.divisor(buckets != nullptr ? buckets->total_weight() : step_.weight());
+  const Tensor count = step_.loss(0).divisor(buckets != nullptr ? buckets->total_weight() : step_.weight());
   Backend& kernels = backend(device_);
 
+  sum_rows(leaves_);
   PooledVector<Gradient> others;
   for (const Leaf* leaf : leaves_) {
     const bool is_in_buckets = buckets != nullptr && buckets->holds(*leaf);
@@ -110,9 +195,11 @@ void SyncState::divide_by_team_count() {
 }
 
 Tensor SyncState::clip_grad_norm(double max_norm) {
-  const dist::Group& everyone = widest_reducer("GradientSync::clip_grad_norm").group();
-  PooledVector<Gradient> all;
-  PooledVector<Gradient> counted_here;
+  const dist::Group& everyone = widest_group("GradientSync::clip_grad_norm");
+  sum_rows(leaves_);
+
+  PooledVector<Gradient> all = gradients_to_clip(sharded_tables_);
+  PooledVector<Gradient> counted_here = all;
 
   for (const Reducer& reducer : reducers_) {
     const PooledVector<Gradient> held = gradients_to_clip(reducer.parameters());
@@ -122,8 +209,9 @@ Tensor SyncState::clip_grad_norm(double max_norm) {
     counted_here.insert(counted_here.end(), counted.begin(), counted.end());
   }
 
-  // A lone team's replicas are identical, so each can compute the whole norm unless it has only a slice.
-  const bool is_lone_team = everyone.size() == team().group().size() && !options_.shard_optimizer;
+  // A lone team's replicas are identical, so each can compute the whole norm unless it has only a part.
+  const bool is_lone_team =
+      everyone.size() == team().group().size() && !options_.shard_optimizer && sharded_tables_.empty();
   const Tensor squared = squared_norm(is_lone_team ? all : counted_here, device_);
   if (!is_lone_team) everyone.impl().all_reduce(squared);
 
@@ -156,11 +244,19 @@ void GradientSync::share(const Group& group, const NamedTensors& parameters) {
 }
 
 void GradientSync::backward(const Tensor& loss, Operand count) {
-  state_->backward(loss, count);
+  backward({CountedLoss{loss, count}});
+}
+
+void GradientSync::backward(std::initializer_list<CountedLoss> losses) {
+  state_->backward(losses);
 }
 
 void GradientSync::accumulate(const Tensor& loss, Operand count) {
-  state_->accumulate(loss, count);
+  accumulate({CountedLoss{loss, count}});
+}
+
+void GradientSync::accumulate(std::initializer_list<CountedLoss> losses) {
+  state_->accumulate(losses);
 }
 
 Tensor GradientSync::clip_grad_norm(double max_norm) {

@@ -56,7 +56,7 @@ void StageSchedule::forward(int64_t index) {
 void StageSchedule::backward(int64_t index) {
   const Tensor output = std::exchange(batches_[index].output, {});
   const Tensor targets = micro_batch(targets_, index, size());
-  const Tensor loss = is_last() ? stage_.loss(output, targets) : stand_in_for_loss(output);
+  Tensor loss = is_last() ? stage_.loss(output, targets) : Tensor();
 
   const Tensor counted = stage_.count ? stage_.count(targets) : Tensor();
   const Operand count = stage_.count ? Operand(counted) : Operand(static_cast<double>(targets.size(0)));
@@ -64,6 +64,8 @@ void StageSchedule::backward(int64_t index) {
   // Only the first stage can reduce during its last backward: the others still owe a gradient to a rank that
   // the reduction may wait for. And it may not skip the weighting, as a GradientSync does for a lone batch.
   is_reduced_ = is_first() && index == size() - 1 && (is_last() || size() > 1);
+  if (!is_last()) loss = stand_in_for_loss(output, count);
+
   is_reduced_ ? sync_.backward(loss, count) : sync_.accumulate(loss, count);
 
   if (is_last() && loss.defined()) add_to_mean(loss, count);
@@ -78,15 +80,22 @@ void StageSchedule::return_gradient(int64_t index) {
 }
 
 /// A zero whose backward gives `output` the next stage's gradient, which is weighted by the count already.
-Tensor StageSchedule::stand_in_for_loss(const Tensor& output) const {
+Tensor StageSchedule::stand_in_for_loss(const Tensor& output, Operand count) const {
   Tensor zero = zeros({}, {.device = chain_.device()});
   if (!output.requires_grad()) return zero;
 
   const Tensor gradient = empty(output.shape(), output.options());
   chain_.receive(gradient, chain_.rank() + 1);
 
-  return autograd::record("the next stage", zero, {output},
-                          [gradient](autograd::Backward& pass) { pass.give(0, gradient); });
+  // The pass that reduces may be weighted by the rank's share of the team's count instead.
+  const bool is_on_host = !count.is_tensor() || count.tensor().device().is_cpu();
+  const double weight = !is_reduced_ || !is_on_host ? 0
+                        : count.is_tensor()         ? count.tensor().item()
+                                                    : count.number();
+
+  return autograd::record("the next stage", zero, {output}, [gradient, weight](autograd::Backward& pass) {
+    pass.give(0, weight == 0 ? gradient : (gradient * (pass.grad() / weight)).to(gradient.dtype()));
+  });
 }
 
 void StageSchedule::add_to_mean(const Tensor& loss, Operand count) {

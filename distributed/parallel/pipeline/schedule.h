@@ -30,7 +30,7 @@ class StageSchedule {
   void backward(int64_t index);
   void return_gradient(int64_t index);
 
-  Tensor stand_in_for_loss(const Tensor& output) const;
+  Tensor stand_in_for_loss(const Tensor& output, Operand count) const;
   void add_to_mean(const Tensor& loss, Operand count);
   Tensor mean_loss() const;
 

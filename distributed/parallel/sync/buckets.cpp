@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <functional>
 #include <numeric>
 
@@ -85,6 +86,7 @@ int64_t Buckets::lay_out(const NamedTensors& parameters, int64_t bucket_bytes) {
 
 void Buckets::reset() {
   started_ = 0;
+  hold_ = buckets_.size() - 1;
 
   for (Slot& slot : slots_) {
     slot.is_complete = false;
@@ -106,9 +108,22 @@ void Buckets::mark_complete(const Leaf& leaf) {
 
   slot.is_complete = true;
   --buckets_[slot.bucket].incomplete;
+  start_complete();
+}
 
-  // The last bucket waits for `finish`, which writes the tail.
-  while (started_ + 1 < buckets_.size() && buckets_[started_].incomplete == 0) {
+void Buckets::hold_from(int64_t first) {
+  hold_ = std::min<size_t>(first, buckets_.size() - 1);
+  start_complete();
+}
+
+void Buckets::start_complete() {
+  while (started_ < hold_ && buckets_[started_].incomplete == 0) {
+    start_next();
+  }
+}
+
+void Buckets::start_those_before_hold() {
+  while (started_ < hold_) {
     start_next();
   }
 }
@@ -116,13 +131,16 @@ void Buckets::mark_complete(const Leaf& leaf) {
 void Buckets::finish(const Tensor& weight) {
   tail_.copy_(weight);
   for (const Slot& slot : slots_) {
-    if (!slot.leaf->has_gradient()) slot.used.fill_(0);
+    const Tensor& flag = used_flag(*slot.leaf);
+
+    if (!(slot.bucket < started_ ? slot.had_gradient : slot.leaf->has_gradient())) {
+      slot.used.fill_(0);
+    } else if (flag.defined() && !flag.is_same(weight)) {
+      slot.used.copy_(flag);
+    }
   }
 
-  while (started_ + 1 < buckets_.size()) {
-    start_next();
-  }
-
+  start_those_before_hold();
   prepare(buckets_.back());
   group_.impl().all_reduce(buckets_.back().sent);
   if (rounded_gradients_.defined()) gradients_.copy_(rounded_gradients_);
@@ -160,6 +178,7 @@ void Buckets::prepare(const Bucket& bucket) {
       fail("GradientSync: the parameter of shape ", leaf.shape(), " has a row-sparse gradient, but had none ",
            "in the first step; make it the weight of an nn::Embedding with .sparse = true");
     }
+    slots_[index].had_gradient = leaf.has_gradient();
     leaf.make_dense();
   }
 

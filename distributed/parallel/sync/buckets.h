@@ -31,6 +31,12 @@ class Buckets {
   /// Starts the buckets that now wait for nothing. Leaves that are not in a bucket are ignored.
   void mark_complete(const Leaf& leaf);
 
+  /// Lets another call take its place in the order: no bucket from number `first` on starts before `finish`.
+  void hold_from(int64_t first);
+  void start_those_before_hold();
+  bool is_held() const { return started_ == hold_; }
+  int64_t started() const { return static_cast<int64_t>(started_); }
+
   /// Sums the rest, along with `weight`, a scalar that is 0 if this rank's gradients are to count as unused.
   /// Afterwards every leaf has a dense gradient and its `used` flag.
   void finish(const Tensor& weight);
@@ -50,6 +56,7 @@ class Buckets {
     int64_t offset;
     Tensor used = {};
     bool is_complete = false;
+    bool had_gradient = false;  ///< When its bucket started.
   };
 
   struct Bucket {
@@ -62,6 +69,7 @@ class Buckets {
 
   int64_t lay_out(const NamedTensors& parameters, int64_t bucket_bytes);
   void prepare(const Bucket& bucket);
+  void start_complete();
   void start_next();
   void shard_parameters();
 
@@ -71,6 +79,7 @@ class Buckets {
   std::unordered_map<const Leaf*, size_t> slot_of_;
   std::vector<Bucket> buckets_;
   size_t started_ = 0;
+  size_t hold_ = 0;  ///< At most the last bucket, which waits for `finish` to write the tail.
   std::vector<ShardedParameters> sharded_parameters_;
 
   Tensor gradients_;

@@ -30,12 +30,11 @@ NonFiniteGuard::NonFiniteGuard(dist::Group everyone)
       totals_(zeros(found_.shape(), {.dtype = DType::int64, .device = everyone_.device()})),
       skipped_(zeros({}, totals_.options())) {}
 
-void NonFiniteGuard::note_loss(const Tensor& loss, Operand count) {
-  const bool is_on_gpu = count.is_tensor() && count.tensor().device().is_cuda();
-  if (!is_on_gpu && (count.is_tensor() ? count.tensor().item() : count.number()) == 0) return;
+void NonFiniteGuard::note_loss(const CheckedLoss& batch) {
+  if (!batch.loss.defined()) return;
 
-  Tensor is_bad = is_non_finite(loss);
-  if (is_on_gpu) is_bad = is_bad & (count.tensor().detach().to(loss.device()).reshape({}) > 0);
+  Tensor is_bad = is_non_finite(batch.loss);
+  if (batch.device_count.defined()) is_bad = is_bad & (batch.device_count > 0);
 
   Tensor mine = found_[everyone_.rank()];
   mine += is_bad.to(DType::float32);
@@ -43,6 +42,8 @@ void NonFiniteGuard::note_loss(const Tensor& loss, Operand count) {
 
 void NonFiniteGuard::judge_step(std::span<Leaf* const> leaves) {
   const Device device = everyone_.device();
+  sum_rows(leaves);
+
   PooledVector<Gradient> cancelled;
   for (const Leaf* leaf : leaves) {
     if (leaf->has_gradient()) cancelled.push_back(leaf->held_gradient());

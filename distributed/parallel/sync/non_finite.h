@@ -2,8 +2,7 @@
 
 #include <span>
 
-#include <tandem/autograd/internal/leaf.h>
-#include <tandem/distributed/gradient_sync.h>
+#include <tandem/distributed/parallel/sync/weighted_loss.h>
 
 namespace tandem::detail {
 
@@ -17,7 +16,7 @@ class NonFiniteGuard {
   void begin_step() { found_.fill_(0); }
 
   /// For each micro-batch. With a count of 0 the loss may be anything.
-  void note_loss(const Tensor& loss, Operand count);
+  void note_loss(const CheckedLoss& batch);
 
   /// Collective, after the reduction. If the step is bad, the gradients become zeros that count as unused.
   void judge_step(std::span<Leaf* const> leaves);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/sync_state.h>
@@ -8,8 +10,13 @@ void Replicated::on_gradient_ready(Leaf& leaf) {
   sync_.on_gradient_ready(leaf);
 }
 
+void Replicated::after_zero_grad(Leaf& leaf) {
+  sync_.after_zero_grad(leaf);
+}
+
 bool Replicated::awaits_reduction(const Leaf& leaf) const {
-  return leaf.has_gradient() && leaf.gradients_received() != gradients_reduced_;
+  return (leaf.has_gradient() && leaf.gradients_received() != gradients_reduced_) ||
+         sync_.holds_gradient_of(leaf);
 }
 
 Part Replicated::part_to_update(Leaf& leaf, bool /*is_elementwise*/) {
@@ -33,6 +40,39 @@ Part OptimizerSharded::part_to_update(Leaf& leaf, bool is_elementwise) {
 
 void OptimizerSharded::after_update() {
   if (is_updated_) sync_.gather_parameters();
+}
+
+void RowSharded::on_gradient_ready(Leaf& leaf) {
+  fail("backward: the loss uses the weight ", leaf.shape(),
+       " of a ShardedTable, which is only this rank's rows; ",
+       "use the rows that `fetch` returns, or weight decay");
+}
+
+void RowSharded::after_zero_grad(Leaf&) {
+  for (const Loan& loan : shard_.loans) {
+    loan.rows->zero_grad();
+    sync_.after_zero_grad(*loan.rows);
+  }
+}
+
+bool RowSharded::awaits_reduction(const Leaf&) const {
+  return std::ranges::any_of(shard_.loans, [&](const Loan& loan) {
+    return loan.rows->has_gradient() || sync_.holds_gradient_of(*loan.rows);
+  });
+}
+
+void FetchedRows::on_gradient_ready(Leaf& leaf) {
+  // A table that was frozen meanwhile wants no gradient.
+  const auto table = std::static_pointer_cast<Leaf>(table_.lock());
+  if (!table) return leaf.zero_grad();
+
+  if (table->is_local()) {
+    fail(
+        "backward: the gradient of fetched rows cannot reach their owners; give the ShardedTable's "
+        "parameters ",
+        "to a GradientSync, and call backward on that");
+  }
+  Replicated::of(*table).sync().on_gradient_ready(leaf);
 }
 
 }  // namespace tandem::detail

@@ -9,18 +9,12 @@
 namespace tandem::detail {
 
 class SyncState;
+struct TableShard;
 
-/// Every rank holds the whole parameter, and updates it with the same sum of gradients.
-class Replicated : public Placement {
+/// A leaf whose gradient a GradientSync weights and sums.
+class Synced : public Placement {
  public:
-  explicit Replicated(SyncState& sync) : sync_(sync) {}
-
-  /// The placement of a leaf that belongs to a GradientSync.
-  static Replicated& of(const Leaf& leaf) { return static_cast<Replicated&>(leaf.placement()); }
-
-  void on_gradient_ready(Leaf& leaf) override;
-  bool awaits_reduction(const Leaf& leaf) const override;
-  Part part_to_update(Leaf& leaf, bool is_elementwise) override;
+  static Synced& of(const Leaf& leaf) { return static_cast<Synced&>(leaf.placement()); }
 
   void mark_reduced(const Leaf& leaf) { gradients_reduced_ = leaf.gradients_received(); }
 
@@ -28,10 +22,26 @@ class Replicated : public Placement {
   Tensor used;
 
  protected:
-  SyncState& sync_;
-
- private:
   int64_t gradients_reduced_ = -1;
+};
+
+/// Every rank holds the whole parameter, and updates it with the same sum of gradients.
+class Replicated : public Synced {
+ public:
+  explicit Replicated(SyncState& sync) : sync_(sync) {}
+
+  /// The placement of a parameter that belongs to a GradientSync.
+  static Replicated& of(const Leaf& leaf) { return static_cast<Replicated&>(leaf.placement()); }
+
+  SyncState& sync() const { return sync_; }
+
+  void on_gradient_ready(Leaf& leaf) override;
+  void after_zero_grad(Leaf& leaf) override;
+  bool awaits_reduction(const Leaf& leaf) const override;
+  Part part_to_update(Leaf& leaf, bool is_elementwise) override;
+
+ protected:
+  SyncState& sync_;
 };
 
 /// Every rank holds the whole parameter, but gets the sum of only a slice of its gradient. It updates that
@@ -54,9 +64,33 @@ class OptimizerSharded final : public Replicated {
   bool is_updated_ = false;
 };
 
+/// A rank holds and updates some rows of a table. Their gradient comes from the rows that all ranks fetched.
+class RowSharded final : public Replicated {
+ public:
+  RowSharded(SyncState& sync, TableShard& shard) : Replicated(sync), shard_(shard) {}
+
+  void on_gradient_ready(Leaf& leaf) override;
+  void after_zero_grad(Leaf& leaf) override;
+  bool awaits_reduction(const Leaf& leaf) const override;
+
+ private:
+  TableShard& shard_;
+};
+
+/// The rows of a Loan. They belong to whichever GradientSync their table does.
+class FetchedRows final : public Synced {
+ public:
+  explicit FetchedRows(std::weak_ptr<GradSlot> table) : table_(std::move(table)) {}
+
+  void on_gradient_ready(Leaf& leaf) override;
+
+ private:
+  std::weak_ptr<GradSlot> table_;
+};
+
 /// The `used` flag of a leaf that belongs to a GradientSync.
 inline Tensor& used_flag(const Leaf& leaf) {
-  return Replicated::of(leaf).used;
+  return Synced::of(leaf).used;
 }
 
 }  // namespace tandem::detail

@@ -2,11 +2,11 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/table_tag.h>
 #include <tandem/distributed/comm/call.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/sync/reducer.h>
 #include <tandem/distributed/parallel/sync/replicas.h>
-#include <tandem/distributed/parallel/sync/table_exchange.h>
 
 namespace tandem::detail {
 namespace {
@@ -34,7 +34,7 @@ Reducer::Reducer(const char* call, dist::Group group, const NamedTensors& parame
     : group_(std::move(group)), options_(options) {
   for (const NamedTensor& parameter : parameters) {
     if (!parameter.tensor.defined()) fail(call, ": '", parameter.name, "' is an undefined tensor");
-    if (!holds(parameter.tensor)) parameters_.push_back(parameter);
+    if (!holds(parameter.tensor) && !owned_rows(parameter.tensor)) parameters_.push_back(parameter);
   }
 
   if (const std::string lines = layout_mismatches(call, group_, parameters_, options_); !lines.empty()) {
@@ -56,16 +56,16 @@ void Reducer::remove(const Tensor& parameter) {
   std::erase_if(parameters_, [&](const NamedTensor& held) { return held.tensor.is_same(parameter); });
 }
 
-bool Reducer::spans(const Reducer& other) const {
-  const std::vector<int>& ours = group_.impl().team().ranks;
-  const std::vector<int>& theirs = other.group_.impl().team().ranks;
+bool spans(const dist::Group& group, const dist::Group& other) {
+  const std::vector<int>& ours = group.impl().team().ranks;
+  const std::vector<int>& theirs = other.impl().team().ranks;
 
   // A group that was made for this process alone does not know its rank in the world.
   return theirs.size() == 1 || std::includes(ours.begin(), ours.end(), theirs.begin(), theirs.end());
 }
 
-void Reducer::plan(bool sums_weights) {
-  if (group_.size() == 1) return;
+NamedTensors Reducer::find_tables() {
+  if (group_.size() == 1) return {};
 
   NamedTensors trained;
   std::vector<int32_t> expects_rows;
@@ -80,20 +80,19 @@ void Reducer::plan(bool sums_weights) {
   const Tensor any_expects_rows = tensor(expects_rows);
   if (!trained.empty()) group_.impl().all_reduce(any_expects_rows, dist::ReduceOp::max);
 
-  NamedTensors dense;
+  NamedTensors tables;
   for (size_t index = 0; index < trained.size(); ++index) {
     const bool is_table = any_expects_rows.data<int32_t>()[index] != 0;
-    is_table ? tables_.push_back(leaf_of(trained[index].tensor)) : dense.push_back(trained[index]);
+    (is_table ? tables : dense_).push_back(trained[index]);
   }
-
-  if (sums_weights || !dense.empty()) buckets_.emplace(group_, dense, options_);
-  if (options_.shard_optimizer) sharded_ = dense;
+  return tables;
 }
 
-void Reducer::sum_tables() {
-  for (Leaf* table : tables_) {
-    sum_table_gradient(group_, *table);
-  }
+void Reducer::make_buckets(bool sums_weights) {
+  if (group_.size() == 1) return;
+
+  if (sums_weights || !dense_.empty()) buckets_.emplace(group_, dense_, options_);
+  if (options_.shard_optimizer) sharded_ = dense_;
 }
 
 }  // namespace tandem::detail

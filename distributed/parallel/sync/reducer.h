@@ -7,11 +7,12 @@
 
 namespace tandem::detail {
 
-/// The parameters that the ranks of one group hold in common, and the sum of their gradients. A GradientSync
-/// has one for its team, and one for each call of `share`.
+/// The parameters that the ranks of one group hold in common, and the sum of their dense gradients. A
+/// GradientSync has one for its team, and one for each call of `share`.
 class Reducer {
  public:
   /// Collective: checks that the ranks' parameters fit, and broadcasts their values. Errors name `call`.
+  /// Sharded tables are passed over.
   Reducer(const char* call, dist::Group group, const NamedTensors& parameters,
           const dist::GradientSyncOptions& options);
 
@@ -27,26 +28,26 @@ class Reducer {
   bool holds(const Tensor& parameter) const;
   void remove(const Tensor& parameter);
 
-  /// Whether every rank of `other`'s group is in this one's.
-  bool spans(const Reducer& other) const;
+  /// Collective, and once: agrees on which gradients travel as rows, and returns those parameters.
+  NamedTensors find_tables();
 
-  /// Collective, and once: agrees on which gradients travel as rows, and puts the others in buckets. Those
-  /// exist even if empty when `sums_weights` is set.
-  void plan(bool sums_weights);
+  /// Puts the others in buckets, which exist even if empty when `sums_weights` is set.
+  void make_buckets(bool sums_weights);
 
   /// Null if nothing dense travels, as in a group of one rank.
   Buckets* buckets() { return buckets_ ? &*buckets_ : nullptr; }
-
-  void sum_tables();
 
  private:
   dist::Group group_;
   dist::GradientSyncOptions options_;
   NamedTensors parameters_;
+  NamedTensors dense_;
   NamedTensors sharded_;
 
   std::optional<Buckets> buckets_;
-  std::vector<Leaf*> tables_;
 };
+
+/// Whether every rank of `other` is in `group`.
+bool spans(const dist::Group& group, const dist::Group& other);
 
 }  // namespace tandem::detail

@@ -10,7 +10,7 @@ namespace tandem::detail {
 
 SyncState::SyncState(const dist::Group& team, const NamedTensors& parameters,
                      const dist::GradientSyncOptions& options)
-    : device_(team.device()), options_(options), step_(device_, /*has_teammates=*/team.size() > 1) {
+    : device_(team.device()), options_(options), step_(device_, trained_) {
   if (options.bucket_bytes <= 0) {
     fail("GradientSync: bucket_bytes is ", options.bucket_bytes, ", but must be positive");
   }
@@ -19,7 +19,7 @@ SyncState::SyncState(const dist::Group& team, const NamedTensors& parameters,
   }
 
   reducers_.emplace_back("GradientSync", team, parameters, options);
-  adopt("GradientSync", reducers_.front().parameters());
+  adopt("GradientSync", parameters);
 }
 
 SyncState::~SyncState() {
@@ -27,12 +27,17 @@ SyncState::~SyncState() {
     if (leaf->placement().slice()) leaf->zero_grad();
     leaf->place(nullptr);
   }
+  for (const std::shared_ptr<Leaf>& rows : fetched_) {
+    rows->zero_grad();
+  }
 }
 
 void SyncState::adopt(const char* call, const NamedTensors& parameters) {
   const auto is_ours = [&](const Leaf* leaf) { return std::ranges::find(leaves_, leaf) != leaves_.end(); };
 
   for (const auto& [name, tensor] : parameters) {
+    if (owned_rows(tensor)) check_sharded_table(call, {name, tensor});
+
     const Leaf* leaf = leaf_of(tensor);
     if (leaf == nullptr || leaf->is_local() || is_ours(leaf)) continue;
 
@@ -47,8 +52,61 @@ void SyncState::adopt(const char* call, const NamedTensors& parameters) {
     parameters_.push_back({parameter, parameter.tensor.impl().grad_slot});
     if (leaf == nullptr) continue;
 
-    leaf->place(std::make_unique<Replicated>(*this));
     leaves_.push_back(leaf);
+    if (TableShard* shard = TableShard::of(parameter.tensor)) {
+      leaf->place(std::make_unique<RowSharded>(*this, *shard));
+      sharded_tables_.push_back(parameter);
+    } else {
+      leaf->place(std::make_unique<Replicated>(*this));
+    }
+  }
+
+  // Teams may list the tables that they share in any order.
+  std::ranges::sort(sharded_tables_, [](const NamedTensor& a, const NamedTensor& b) {
+    return TableShard::of(a.tensor)->comes_before(*TableShard::of(b.tensor));
+  });
+}
+
+void SyncState::check_sharded_table(const char* call, const NamedTensor& table) {
+  const dist::Group& owners = TableShard::of(table.tensor)->group;
+
+  if (table.tensor.device() != device_) {
+    fail(call, ": '", table.name, "' is on ", table.tensor.device(), ", but the team is on ", device_);
+  }
+  if (table.tensor.requires_grad() && !spans(owners, team().group())) {
+    fail(call, ": '", table.name, "' is sharded over '", owners.name(),
+         "', which lacks some ranks of the team '", team().group().name(), "'");
+  }
+}
+
+/// Only after a forward pass is it known which tables are looked up sparsely, and which parameters are
+/// shared.
+void SyncState::plan() {
+  for (Reducer& reducer : reducers_) {
+    for (const NamedTensor& table : reducer.find_tables()) {
+      tables_.add(reducer.group(), table);
+    }
+  }
+
+  for (const NamedTensor& table : sharded_tables_) {
+    tables_.add(TableShard::of(table.tensor)->group, table);
+  }
+  tables_.plan();
+
+  for (Reducer& reducer : reducers_) {
+    reducer.make_buckets(/*sums_weights=*/&reducer == &team() && tables_.is_empty());
+  }
+  is_planned_ = true;
+}
+
+void SyncState::list_trained_leaves() {
+  fetched_.clear();
+  trained_ = leaves_;
+
+  for (const NamedTensor& table : sharded_tables_) {
+    for (const Loan& loan : TableShard::of(table.tensor)->loans) {
+      trained_.push_back(fetched_.emplace_back(loan.rows).get());
+    }
   }
 }
 
@@ -57,6 +115,12 @@ void SyncState::share(const dist::Group& group, const NamedTensors& parameters) 
   if (has_begun_) fail(call, ": call it before the first step");
 
   for (const auto& [name, tensor] : parameters) {
+    const TableShard* shard = tensor.defined() ? TableShard::of(tensor) : nullptr;
+    if (shard && !(spans(group, shard->group) && spans(shard->group, group))) {
+      fail(call, ": '", name, "' is sharded over '", shard->group.name(), "', whose ranks are not those of '",
+           group.name(), "'");
+    }
+
     for (size_t index = 1; index < reducers_.size(); ++index) {
       if (reducers_[index].holds(tensor)) fail(call, ": '", name, "' is shared already");
     }
@@ -66,11 +130,11 @@ void SyncState::share(const dist::Group& group, const NamedTensors& parameters) 
   if (group.device() != device_) {
     fail(call, ": the group is on ", group.device(), ", but the team is on ", device_);
   }
-  if (!shared.spans(team())) {
+  if (!spans(group, team().group())) {
     fail(call, ": the group '", group.name(), "' lacks some ranks of the team '", team().group().name(), "'");
   }
 
-  adopt(call, shared.parameters());
+  adopt(call, parameters);
   for (const NamedTensor& parameter : shared.parameters()) {
     team().remove(parameter.tensor);
   }
@@ -88,15 +152,20 @@ void SyncState::check_unchanged(const char* call) const {
   }
 }
 
-/// The one whose group holds all ranks that this one has a parameter in common with.
-const Reducer& SyncState::widest_reducer(const char* call) const {
-  const Reducer& widest = *std::max_element(reducers_.begin(), reducers_.end(), [](auto& a, auto& b) {
-    return a.group().size() < b.group().size();
-  });
-
+/// The one that holds all ranks that this one has a parameter in common with.
+const dist::Group& SyncState::widest_group(const char* call) const {
+  PooledVector<const dist::Group*> groups;
   for (const Reducer& reducer : reducers_) {
-    if (widest.spans(reducer)) continue;
-    fail(call, ": neither of the groups '", widest.group().name(), "' and '", reducer.group().name(),
+    groups.push_back(&reducer.group());
+  }
+  for (const NamedTensor& table : sharded_tables_) {
+    groups.push_back(&TableShard::of(table.tensor)->group);
+  }
+
+  const dist::Group& widest = *std::ranges::max(groups, {}, &dist::Group::size);
+  for (const dist::Group* group : groups) {
+    if (spans(widest, *group)) continue;
+    fail(call, ": neither of the groups '", widest.name(), "' and '", group->name(),
          "' holds the other; call share(world, {}) on all ranks to span them all");
   }
   return widest;

@@ -5,6 +5,7 @@
 
 #include <tandem/distributed/parallel/sync/non_finite.h>
 #include <tandem/distributed/parallel/sync/reducer.h>
+#include <tandem/distributed/parallel/sync/table_traffic.h>
 #include <tandem/distributed/parallel/sync/weighted_step.h>
 
 namespace tandem::detail {
@@ -19,8 +20,8 @@ class SyncState {
   SyncState& operator=(const SyncState&) = delete;
 
   void share(const dist::Group& group, const NamedTensors& parameters);
-  void accumulate(const Tensor& loss, Operand count);
-  void backward(const Tensor& loss, Operand count);
+  void accumulate(std::span<const dist::CountedLoss> losses);
+  void backward(std::span<const dist::CountedLoss> losses);
   Tensor clip_grad_norm(double max_norm);
   dist::SkippedSteps skipped_steps() const { return guard_ ? guard_->skipped() : dist::SkippedSteps(); }
   void check_replicas() const;
@@ -28,10 +29,13 @@ class SyncState {
   // For the placements of its parameters.
 
   void on_gradient_ready(Leaf& leaf);
+  void after_zero_grad(const Leaf& leaf);
+  bool holds_gradient_of(const Leaf& leaf) const { return step_.holds_gradient_of(leaf); }
   void gather_parameters();
 
  private:
   enum class Pass { none, accumulating, reducing };
+  class InCall;
 
   struct Parameter {
     NamedTensor named;
@@ -40,19 +44,29 @@ class SyncState {
 
   Reducer& team() { return reducers_.front(); }
   void adopt(const char* call, const NamedTensors& parameters);
+  void check_sharded_table(const char* call, const NamedTensor& table);
   void check_unchanged(const char* call) const;
-  void begin_or_continue_step(const char* call);
-  void run(const char* call, Pass pass, const Tensor& loss, Operand count);
+  void plan();
+  void list_trained_leaves();
+  const dist::Group& widest_group(const char* call) const;
+
+  PooledVector<CheckedLoss> begin_or_continue_step(const char* call,
+                                                   std::span<const dist::CountedLoss> losses);
+  void backward_with_totals(WeightedStep::Losses losses);
   void divide_by_team_count();
-  const Reducer& widest_reducer(const char* call) const;
 
   Device device_;
   dist::GradientSyncOptions options_;
   std::vector<Parameter> parameters_;
+  NamedTensors sharded_tables_;
   std::vector<Leaf*> leaves_;
   std::vector<Reducer> reducers_;  ///< The team's, then one for each call of `share`.
-  WeightedStep step_;
+  TableTraffic tables_;
   std::optional<NonFiniteGuard> guard_;
+
+  std::vector<std::shared_ptr<Leaf>> fetched_;  ///< The rows of sharded tables that this step may train.
+  std::vector<Leaf*> trained_;                  ///< `leaves_`, and those.
+  WeightedStep step_;
 
   Pass pass_ = Pass::none;
   bool has_begun_ = false;

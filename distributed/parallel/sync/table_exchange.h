@@ -1,15 +1,64 @@
 #pragma once
 
-#include <tandem/autograd/internal/leaf.h>
-#include <tandem/distributed/group.h>
+#include <vector>
+
+#include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/parallel/tables/shard.h>
 
 namespace tandem::detail {
 
-/// Replaces a table's gradient by its sum over `group`, of the kind that one process would have: none if no
-/// rank has one, dense if any rank's is, and otherwise the rows that any rank touched, added in rank order.
+/// Sums the gradients of all the tables of one group, in one exchange. The rows of a replicated table go to
+/// every rank, and those fetched from a sharded table go back to their owners.
 ///
-/// On a GPU this waits for the number of rows in use, so as to send no others. Under capture it sends the
-/// largest capacity among the ranks instead, and the graph waits for nothing.
-void sum_table_gradient(const dist::Group& group, Leaf& table);
+/// A table's gradient is then of the kind that one process would have: none if no rank has one, dense if any
+/// rank's is, and otherwise the rows that any rank touched, to be added up in rank order.
+class TableExchange {
+ public:
+  explicit TableExchange(dist::Group group) : group_(std::move(group)) {}
+
+  const dist::Group& group() const { return group_; }
+  void add(const NamedTensor& table);
+
+  /// Collective: throws unless all ranks have added the same tables.
+  void check_tables() const;
+
+  /// Appends the leaves whose gradients it sends.
+  void list_sources(std::vector<Leaf*>& sources) const;
+
+  /// Collective, and waits for the other ranks' hosts to tell their sizes.
+  void start(bool is_overlapped);
+  void finish();
+
+ private:
+  struct Rows {
+    Tensor ids;     ///< [rows], or for the owners of a sharded table [owners, rows]; -1 where unused
+    Tensor values;  ///< the same, with the width added
+  };
+
+  struct Table {
+    std::string name;
+    Leaf* leaf;
+    TableShard* shard;  ///< Null if it is replicated.
+
+    Rows sent = {};
+    Rows received = {};   ///< In rank order. A sharded table's lacks this rank's own part,
+    int64_t own_row = 0;  ///< whose place is here.
+
+    PooledVector<Leaf*> sources_with_gradient() const;
+  };
+
+  struct Offer;
+
+  void pack_replicated();
+  void pack_sharded();
+  PooledVector<Offer> gather_offers() const;
+  void plan_pieces(Table& table, std::span<const int64_t> rows_of_rank, PooledVector<Piece>& sends,
+                   PooledVector<Piece>& receives) const;
+  void sum_used_flags(std::span<Table* const> tables);
+
+  dist::Group group_;
+  std::vector<Table> tables_;
+  Handle last_call_;
+};
 
 }  // namespace tandem::detail

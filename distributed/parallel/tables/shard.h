@@ -37,4 +37,13 @@ struct TableShard final : TableTag {
   std::vector<Loan> loans;
 };
 
+/// Compares rank 0 with `rank`. Sizes that one of them fixes in a graph mean nothing to a rank that runs
+/// eagerly.
+inline void check_both_capture(const char* call, const dist::Group& group, int rank, bool it_does,
+                               bool first_does) {
+  if (it_does == first_does) return;
+  fail(call, ": of ranks 0 and ", rank, " of '", group.name(), "', only one is capturing; ",
+       "give the CapturedStep a group that holds every rank that the step communicates with");
+}
+
 }  // namespace tandem::detail
