@@ -43,6 +43,9 @@ class ShardedTable : public nn::Module {
   /// Collective. `ids` are int32 or int64, of any shape. A rank that needs nothing may leave them undefined.
   Fetched fetch(const Tensor& ids) const;
 
+  /// The ranks that own its rows.
+  const Group& group() const;
+
   Tensor& weight;  ///< This rank's rows: [rows / ranks, width], rounded up or down.
 };
 

@@ -1,6 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 
-add_library(two_teams OBJECT two_teams.cpp)
+add_library(two_teams OBJECT table_teams.cpp two_teams.cpp)
+tandem_unite(two_teams)
 target_compile_options(two_teams PRIVATE ${TANDEM_TEST_OPTIONS})
 target_link_libraries(two_teams PRIVATE test_support)
 

@@ -15,16 +15,16 @@ Module seeded(uint64_t seed) {
   return Module();
 }
 
-/// Sizes vary from step to step, down to fewer rows than there are ranks.
-Batch batch_at(int step, bool for_predictor) {
-  return samples(2 * step + (for_predictor ? 1 : 0), for_predictor ? 12 - step % 11 : 1 + step % 9);
-}
-
 Role role_of(const dist::Group& world, int predictors) {
   return {.predicts = world.rank() < predictors, .classifies = world.rank() >= predictors};
 }
 
-/// Returns the last step's norm, if it clips.
+}  // namespace
+
+Batch batch_at(int step, bool for_predictor) {
+  return samples(2 * step + (for_predictor ? 1 : 0), for_predictor ? 12 - step % 11 : 1 + step % 9);
+}
+
 Tensor train_in_one_process(Models& models, const Recipe& recipe) {
   Tensor norm;
 
@@ -38,8 +38,6 @@ Tensor train_in_one_process(Models& models, const Recipe& recipe) {
   }
   return norm;
 }
-
-}  // namespace
 
 Tensor Predictor::loss(const Words& words, const Batch& batch) const {
   return binary_cross_entropy_with_logits(sum(words(batch[0]) * output(batch[1]), {1}), batch[2]);
@@ -77,13 +75,15 @@ Models::Models(Role role, Device device, bool with_adam, uint64_t seed)
   predictor.to(device);
   classifier.to(device);
 
-  // Unlike Adam, SGD shows a gradient that is off by a factor.
-  if (with_adam) {
-    optimizer = std::make_unique<optim::Adam>(parameters(), optim::AdamOptions{.lr = 0.01, .lazy = true});
-  } else {
-    const optim::SGDOptions options = {.lr = 0.05, .momentum = 0.9, .weight_decay = 0.01, .lazy = true};
-    optimizer = std::make_unique<optim::SGD>(parameters(), options);
-  }
+  optimizer = optimizer_for(parameters(), with_adam);
+}
+
+std::unique_ptr<optim::Optimizer> optimizer_for(const NamedTensors& parameters, bool with_adam) {
+  if (with_adam)
+    return std::make_unique<optim::Adam>(parameters, optim::AdamOptions{.lr = 0.01, .lazy = true});
+
+  const optim::SGDOptions options = {.lr = 0.05, .momentum = 0.9, .weight_decay = 0.01, .lazy = true};
+  return std::make_unique<optim::SGD>(parameters, options);
 }
 
 NamedTensors Models::parameters() const {

@@ -44,6 +44,9 @@ struct Classifier : nn::Module {
 /// `rows` samples that depend on `seed` alone, on the CPU: bags, target words, 0/1 answers and classes.
 Batch samples(uint64_t seed, int64_t rows);
 
+/// A model's global batch. Sizes vary from step to step, down to fewer rows than there are ranks.
+Batch batch_at(int step, bool for_predictor);
+
 /// One of the unequal parts of `batch`, on `device`. With few rows, the first parts are empty.
 Batch part_of(const Batch& batch, Shard shard, Device device);
 
@@ -52,6 +55,9 @@ struct Role {
   bool predicts = true;
   bool classifies = true;
 };
+
+/// Lazy Adam, or lazy SGD, which unlike Adam shows a gradient that is off by a factor.
+std::unique_ptr<optim::Optimizer> optimizer_for(const NamedTensors& parameters, bool with_adam);
 
 /// The models with their first weights, and an optimizer for those that `role` trains.
 struct Models {
@@ -74,6 +80,9 @@ struct Recipe {
   bool count_on_device = false;
   dist::GradientSyncOptions sync = {};
 };
+
+/// Returns the last step's norm, if it clips.
+Tensor train_in_one_process(Models& models, const Recipe& recipe);
 
 /// A rank's place in a world whose first `predictors` ranks train the predictor, and the rest the classifier.
 struct Trainer {

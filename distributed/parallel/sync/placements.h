@@ -84,6 +84,10 @@ class FetchedRows final : public Synced {
 
   void on_gradient_ready(Leaf& leaf) override;
 
+  // NOLINTNEXTLINE(misc-new-delete-overloads): only the sized delete can find the free list
+  static void* operator new(size_t bytes) { return pooled_allocate(bytes); }
+  static void operator delete(void* memory, size_t bytes) { pooled_free(memory, bytes); }
+
  private:
   std::weak_ptr<GradSlot> table_;
 };

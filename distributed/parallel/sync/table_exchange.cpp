@@ -180,8 +180,8 @@ PooledVector<TableExchange::Offer> TableExchange::gather_offers() const {
   return all;
 }
 
-void TableExchange::plan_pieces(Table& table, std::span<const int64_t> rows_of_rank,
-                                PooledVector<Piece>& sends, PooledVector<Piece>& receives) const {
+void TableExchange::plan_parcels(Table& table, std::span<const int64_t> rows_of_rank,
+                                 PooledVector<Parcel>& sends, PooledVector<Parcel>& receives) const {
   const int self = group_.rank();
   const int64_t kept = table.shard ? rows_of_rank[self] : 0;
   const int64_t total = std::accumulate(rows_of_rank.begin(), rows_of_rank.end(), -kept);
@@ -230,8 +230,8 @@ void TableExchange::start(bool is_overlapped) {
   pack_sharded();
   const PooledVector<Offer> offers = gather_offers();
 
-  PooledVector<Piece> sends;
-  PooledVector<Piece> receives;
+  PooledVector<Parcel> sends;
+  PooledVector<Parcel> receives;
   PooledVector<Table*> unsure;
   PooledVector<Table*> dense;
 
@@ -249,7 +249,7 @@ void TableExchange::start(bool is_overlapped) {
     if (!any.has_gradient) continue;
 
     any.is_sure ? void(used_flag(*table.leaf) = {}) : unsure.push_back(&table);
-    any.is_dense ? dense.push_back(&table) : plan_pieces(table, rows_of_rank, sends, receives);
+    any.is_dense ? dense.push_back(&table) : plan_parcels(table, rows_of_rank, sends, receives);
   }
 
   if (!unsure.empty()) sum_used_flags(unsure);

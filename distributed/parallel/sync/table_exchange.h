@@ -52,8 +52,8 @@ class TableExchange {
   void pack_replicated();
   void pack_sharded();
   PooledVector<Offer> gather_offers() const;
-  void plan_pieces(Table& table, std::span<const int64_t> rows_of_rank, PooledVector<Piece>& sends,
-                   PooledVector<Piece>& receives) const;
+  void plan_parcels(Table& table, std::span<const int64_t> rows_of_rank, PooledVector<Parcel>& sends,
+                    PooledVector<Parcel>& receives) const;
   void sum_used_flags(std::span<Table* const> tables);
 
   dist::Group group_;

@@ -155,9 +155,9 @@ PooledVector<Route> find_routes(const dist::Group& group, std::span<const TableF
 
 /// What passes between this rank and each other one: equal parts of `mine`, which has one for every rank, and
 /// parts of `theirs` that are as long as the other ranks' capacities.
-struct FetchPieces {
-  PooledVector<Piece> of_mine;
-  PooledVector<Piece> of_theirs;
+struct FetchParcels {
+  PooledVector<Parcel> of_mine;
+  PooledVector<Parcel> of_theirs;
 
   void add(const TableFetch& table, const Tensor& mine, const Tensor& theirs) {
     const dist::Group& group = table.shard->group;
@@ -175,8 +175,8 @@ struct FetchPieces {
 
 void exchange_rows(const dist::Group& group, std::span<TableFetch> tables, std::span<const Route> routes) {
   const int self = group.rank();
-  FetchPieces ids;
-  FetchPieces rows;
+  FetchParcels ids;
+  FetchParcels rows;
   PooledVector<Selection> selections;
 
   for (size_t index = 0; index < tables.size(); ++index) {

@@ -118,4 +118,10 @@ ShardedTable::ShardedTable(const Group& group, int64_t rows, int64_t width,
     : weight(add_parameter(
           "weight", detail::make_shard(group, rows, width, options.padding_id.value_or(detail::no_id)))) {}
 
+const Group& ShardedTable::group() const {
+  const auto* shard = dynamic_cast<const detail::TableShard*>(detail::table_tag(weight));
+  if (!shard) detail::fail("ShardedTable: its weight was tied to a tensor that is no ShardedTable's");
+  return shard->group;
+}
+
 }  // namespace tandem::dist
