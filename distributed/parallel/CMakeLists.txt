@@ -15,6 +15,7 @@ tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h gr
   sync/sharded_parameters.cpp
   sync/sync_state.cpp
   sync/table_exchange.cpp
+  sync/table_rows.cpp
   sync/table_traffic.cpp
   sync/weighted_loss.cpp
   sync/weighted_step.cpp

@@ -62,8 +62,8 @@ TEST_CASE("fetched rows and ids give what the whole table would") {
     const dist::ShardedTable table(world, 50, 3, {.padding_id = 7});
 
     // The padding row is read like any other, if it is given a value.
-    whole.weight.detach() += 1;
-    table.weight.detach() += 1;
+    whole.weight.detach()[7].fill_(2);
+    if (world.rank() == 7 % 3) table.weight.detach()[7 / 3].fill_(2);
 
     const Tensor all = Generator(world.rank()).integers({9 * world.rank(), 6}, 0, 50);
     const std::vector<Tensor> lookups = {all, all.to(DType::int32).slice(1, 1, 4), all.transpose(0, 1)[2],

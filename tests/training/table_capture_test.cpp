@@ -88,7 +88,7 @@ TEST_SUITE("gpu") {
       dist::GradientSync sync(world, {{"replicated", replicated}});
 
       const Tensor ids = zeros({50}, {.dtype = DType::int64}).to(device());
-      from_blob(ids.raw_data(), ids.shape(), ids.options()).copy_(arange(50));
+      from_blob(ids.raw_data(), ids.shape(), {.dtype = ids.dtype(), .device = device()}).copy_(arange(50));
 
       CHECK_ERROR((sharded.fetch(ids), synchronize(device())), "ids were changed on the GPU");
       CHECK_ERROR(

@@ -4,7 +4,6 @@
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
-#include <tandem/core/internal/row_demand.h>
 #include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/table_exchange.h>
 
@@ -25,16 +24,6 @@ struct TableExchange::Offer {
   int32_t padding = 0;  ///< So that every byte sent is initialised.
 };
 
-PooledVector<Leaf*> TableExchange::Table::sources_with_gradient() const {
-  PooledVector<Leaf*> sources;
-  if (!shard) return leaf->has_gradient() ? PooledVector<Leaf*>{leaf} : sources;
-
-  for (const Loan& loan : shard->loans) {
-    if (loan.rows->has_gradient()) sources.push_back(loan.rows.get());
-  }
-  return sources;
-}
-
 void TableExchange::add(const NamedTensor& table) {
   tables_.push_back({table.name, leaf_of(table.tensor), TableShard::of(table.tensor)});
 }
@@ -43,7 +32,7 @@ void TableExchange::check_tables() const {
   std::string numbers;
   std::string names;
 
-  for (const Table& table : tables_) {
+  for (const TableRows& table : tables_) {
     if (!table.shard) continue;
     numbers += text(table.shard->number, " ");
     names += text(names.empty() ? "'" : ", '", table.name, "'");
@@ -63,7 +52,7 @@ void TableExchange::check_tables() const {
 }
 
 void TableExchange::list_sources(std::vector<Leaf*>& sources) const {
-  for (const Table& table : tables_) {
+  for (const TableRows& table : tables_) {
     if (!table.shard) {
       sources.push_back(table.leaf);
       continue;
@@ -74,93 +63,11 @@ void TableExchange::list_sources(std::vector<Leaf*>& sources) const {
   }
 }
 
-/// On a GPU a gradient has a slot for each id looked up, and only its first slots are in use.
-void TableExchange::pack_replicated() {
-  const Device device = group_.device();
-  PooledVector<Table*> tables;
-  PooledVector<Leaf*> leaves;
-
-  for (Table& table : tables_) {
-    if (table.shard || !table.leaf->has_gradient() || table.leaf->dense().defined()) continue;
-    tables.push_back(&table);
-    leaves.push_back(table.leaf);
-  }
-  sum_rows(leaves);
-
-  const auto keep = [](Table& table, int64_t rows) {
-    table.sent = {table.sent.ids.slice(0, 0, rows), table.sent.values.slice(0, 0, rows)};
-  };
-  PooledVector<Tensor> cut_off;
-  PooledVector<Table*> uncounted;
-  PooledVector<Tensor> counts;
-
-  for (Table* table : tables) {
-    const Leaf& leaf = *table->leaf;
-    const Tensor ids = leaf.rows().ids;
-    table->sent = {ids, leaf.rows().values};
-    if (device.is_cpu()) continue;
-
-    const auto room = leaf.host_ids() ? room_for({*leaf.host_ids(), leaf.shape()[0]}, device) : std::nullopt;
-    if (room && *room < ids.numel()) {
-      cut_off.push_back(ids[*room]);
-      keep(*table, *room);
-    } else if (!room && !backend(device).runtime.is_capturing()) {
-      uncounted.push_back(table);
-      counts.push_back(sum(ids >= 0));
-    }
-  }
-  backend(device).routing.check_unused(cut_off);
-  if (counts.empty()) return;
-
-  const Tensor on_host = stack(counts).to(Device::cpu());
-  for (size_t index = 0; index < uncounted.size(); ++index) {
-    keep(*uncounted[index], on_host.data<int64_t>()[index]);
-  }
-}
-
-/// Gradients go back laid out as their rows came. A row that was fetched but got none stays unused, or a lazy
-/// optimizer would move it.
-void TableExchange::pack_sharded() {
-  PooledVector<ScatteredRows> scattered;
-  PooledVector<std::pair<Table*, Rows>> parts;
-
-  for (Table& table : tables_) {
-    if (!table.shard) continue;
-
-    for (const auto& [leaf, wanted] : table.shard->loans) {
-      if (!leaf->has_gradient()) continue;
-
-      Rows rows = {wanted, leaf->dense()};
-      if (!rows.values.defined()) {
-        rows = {empty(wanted.shape(), wanted.options()), empty(leaf->shape(), leaf->options())};
-        scattered.push_back(
-            {leaf.get(), rows.values, wanted.reshape({wanted.numel()}), rows.ids.reshape({wanted.numel()})});
-      }
-      rows.values = rows.values.reshape({wanted.size(0), wanted.size(1), leaf->shape()[1]});
-      parts.emplace_back(&table, std::move(rows));
-    }
-  }
-  scatter_rows(scattered);
-
-  for (Table& table : tables_) {
-    PooledVector<Tensor> ids;
-    PooledVector<Tensor> values;
-
-    for (const auto& [its_table, rows] : parts) {
-      if (its_table != &table) continue;
-      ids.push_back(rows.ids);
-      values.push_back(rows.values);
-    }
-    if (ids.size() == 1) table.sent = {ids[0], values[0]};
-    if (ids.size() > 1) table.sent = {cat(ids, 1), cat(values, 1)};
-  }
-}
-
 /// [ranks, tables]
 PooledVector<TableExchange::Offer> TableExchange::gather_offers() const {
   PooledVector<Offer> mine;
 
-  for (const Table& table : tables_) {
+  for (const TableRows& table : tables_) {
     const PooledVector<Leaf*> sources = table.sources_with_gradient();
     mine.push_back(
         {.rows = table.sent.ids.defined() ? table.sent.ids.size(-1) : 0,
@@ -180,7 +87,7 @@ PooledVector<TableExchange::Offer> TableExchange::gather_offers() const {
   return all;
 }
 
-void TableExchange::plan_parcels(Table& table, std::span<const int64_t> rows_of_rank,
+void TableExchange::plan_parcels(TableRows& table, std::span<const int64_t> rows_of_rank,
                                  PooledVector<Parcel>& sends, PooledVector<Parcel>& receives) const {
   const int self = group_.rank();
   const int64_t kept = table.shard ? rows_of_rank[self] : 0;
@@ -207,10 +114,10 @@ void TableExchange::plan_parcels(Table& table, std::span<const int64_t> rows_of_
   }
 }
 
-void TableExchange::sum_used_flags(std::span<Table* const> tables) {
+void TableExchange::sum_used_flags(std::span<TableRows* const> tables) {
   const Tensor flags = zeros({std::ssize(tables)}, {.device = group_.device()});
 
-  for (int64_t index = 0; Table * table : tables) {
+  for (int64_t index = 0; TableRows * table : tables) {
     Tensor flag = flags[index++];
     for (const Leaf* source : table->sources_with_gradient()) {
       flag += used_flag(*source);
@@ -222,21 +129,16 @@ void TableExchange::sum_used_flags(std::span<Table* const> tables) {
 
 void TableExchange::start(bool is_overlapped) {
   last_call_ = {};
-  for (Table& table : tables_) {
-    table.sent = table.received = {};
-  }
-
-  pack_replicated();
-  pack_sharded();
+  pack_rows(tables_, group_.device());
   const PooledVector<Offer> offers = gather_offers();
 
   PooledVector<Parcel> sends;
   PooledVector<Parcel> receives;
-  PooledVector<Table*> unsure;
-  PooledVector<Table*> dense;
+  PooledVector<TableRows*> unsure;
+  PooledVector<TableRows*> dense;
 
   for (size_t index = 0; index < tables_.size(); ++index) {
-    Table& table = tables_[index];
+    TableRows& table = tables_[index];
     PooledVector<int64_t> rows_of_rank;
     Offer any;
 
@@ -254,12 +156,13 @@ void TableExchange::start(bool is_overlapped) {
 
   if (!unsure.empty()) sum_used_flags(unsure);
 
-  for (Table* table : dense) {
+  for (TableRows* table : dense) {
     table->leaf->make_dense();
     last_call_ = group_.impl().start_all_reduce(table->leaf->dense());
   }
 
-  if (std::ranges::none_of(tables_, [](const Table& table) { return table.received.ids.defined(); })) return;
+  if (std::ranges::none_of(tables_, [](const TableRows& table) { return table.received.ids.defined(); }))
+    return;
 
   if (is_overlapped) {
     last_call_ = group_.impl().start_exchange(exchange_call, sends, receives);
@@ -271,30 +174,8 @@ void TableExchange::start(bool is_overlapped) {
 void TableExchange::finish() {
   GroupImpl::wait(last_call_);
 
-  for (Table& table : tables_) {
-    const Rows sent = std::exchange(table.sent, {});
-    const Rows received = std::exchange(table.received, {});
-    if (!received.ids.defined()) continue;
-
-    for (Leaf* source : table.sources_with_gradient()) {
-      source->zero_grad();
-    }
-
-    const auto add = [&](const Tensor& ids, const Tensor& values) {
-      table.leaf->receive(RowTerms{.ids = ids, .values = values, .padding_id = RowSparse::unused});
-    };
-    const auto add_received = [&](int64_t begin, int64_t end) {
-      if (begin < end) add(received.ids.slice(0, begin, end), received.values.slice(0, begin, end));
-    };
-
-    if (!table.shard || !sent.ids.defined()) {
-      add(received.ids, received.values);
-      continue;
-    }
-
-    add_received(0, table.own_row);
-    add(sent.ids[group_.rank()], sent.values[group_.rank()]);
-    add_received(table.own_row, received.ids.numel());
+  for (TableRows& table : tables_) {
+    table.unpack();
   }
 }
 

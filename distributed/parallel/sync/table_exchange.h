@@ -3,7 +3,7 @@
 #include <vector>
 
 #include <tandem/distributed/comm/group_impl.h>
-#include <tandem/distributed/parallel/tables/shard.h>
+#include <tandem/distributed/parallel/sync/table_rows.h>
 
 namespace tandem::detail {
 
@@ -30,34 +30,15 @@ class TableExchange {
   void finish();
 
  private:
-  struct Rows {
-    Tensor ids;     ///< [rows], or for the owners of a sharded table [owners, rows]; -1 where unused
-    Tensor values;  ///< the same, with the width added
-  };
-
-  struct Table {
-    std::string name;
-    Leaf* leaf;
-    TableShard* shard;  ///< Null if it is replicated.
-
-    Rows sent = {};
-    Rows received = {};   ///< In rank order. A sharded table's lacks this rank's own part,
-    int64_t own_row = 0;  ///< whose place is here.
-
-    PooledVector<Leaf*> sources_with_gradient() const;
-  };
-
   struct Offer;
 
-  void pack_replicated();
-  void pack_sharded();
   PooledVector<Offer> gather_offers() const;
-  void plan_parcels(Table& table, std::span<const int64_t> rows_of_rank, PooledVector<Parcel>& sends,
+  void plan_parcels(TableRows& table, std::span<const int64_t> rows_of_rank, PooledVector<Parcel>& sends,
                     PooledVector<Parcel>& receives) const;
-  void sum_used_flags(std::span<Table* const> tables);
+  void sum_used_flags(std::span<TableRows* const> tables);
 
   dist::Group group_;
-  std::vector<Table> tables_;
+  std::vector<TableRows> tables_;
   Handle last_call_;
 };
 
