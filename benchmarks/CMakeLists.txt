@@ -22,10 +22,17 @@ endforeach()
 target_include_directories(bench_images PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_include_directories(bench_pipeline PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(bench_main_job PRIVATE example_support)
+target_link_libraries(bench_scaling PRIVATE example_support)
 target_include_directories(bench_transformer PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 
 # `run` times the compiling of this one.
 add_executable(user_program programs/user_program.cpp)
 target_link_libraries(user_program PRIVATE tandem::tandem)
 
-add_dependencies(benchmarks autoencoder shared_embedding)
+# `scaling --counted` runs this one under the simulator.
+add_executable(count_main_job programs/count_main_job.cpp)
+target_include_directories(count_main_job PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(count_main_job PRIVATE -O0)
+target_link_libraries(count_main_job PRIVATE example_support nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+add_dependencies(benchmarks autoencoder count_main_job shared_embedding)

@@ -1,17 +1,9 @@
-// One point of benchmarks/scaling: a data-parallel step on this many ranks, and its two ingredients alone.
+// One point of benchmarks/scaling, on this many ranks: a data-parallel step with its two ingredients alone,
+// and the main job's step.
 
-#include <tandem/core/factories.h>
-#include <tandem/core/random.h>
-#include <tandem/core/settings.h>
-#include <tandem/distributed/captured_step.h>
 #include <tandem/distributed/comm/group_impl.h>
-#include <tandem/distributed/gradient_sync.h>
-#include <tandem/nn/layers.h>
-#include <tandem/nn/losses.h>
-#include <tandem/optim/algorithms.h>
 
-#include "harness/checks.h"
-#include "harness/suite.h"
+#include "main_job.h"
 
 namespace tandem::bench {
 namespace {
@@ -85,17 +77,30 @@ void scaling_case(Suite& suite, int64_t width, int64_t own_rows) {
                  {.name = "communication alone", .work = reduce_buckets}});
 }
 
+void main_job_case(Suite& suite, const examples::TextTask& task, int batches) {
+  examples::SharedEmbeddingSettings settings = main_job_settings(suite);
+  settings.batch *= batches;
+  settings.classifier_batch *= batches;
+
+  const std::unique_ptr<Trainer> trainer = checked_trainer(suite, task, settings);
+  suite.measure({{.name = "step", .work = [&] { trainer->step(trainer->load()); }}});
+}
+
 }  // namespace
 
 void run_benchmarks(Suite& suite) {
   const dist::Group& world = suite.world();
   const bool on_gpu = suite.device().is_cuda();
 
+  // Weak: each rank takes a whole batch. Strong: they divide one.
+  const examples::TextTask task = examples::load_text_task();
+  suite.run("main job, weak scaling", [&] { main_job_case(suite, task, world.size()); });
+  suite.run("main job, strong scaling", [&] { main_job_case(suite, task, 1); });
+
   const int64_t width = suite.size(on_gpu ? 2048 : 512, 16);
   const int64_t batch = suite.size(on_gpu ? 8192 : 256, 16);
   if (on_gpu) set_precision(Precision::bfloat16);
 
-  // Weak: each rank takes a whole batch. Strong: they divide one.
   suite.run("weak scaling", [&] { scaling_case(suite, width, batch); });
   suite.run("strong scaling", [&] { scaling_case(suite, width, (batch + world.rank()) / world.size()); });
 }

@@ -5,6 +5,7 @@ find_package(nlohmann_json REQUIRED)
 add_library(example_support STATIC
   flags.cpp
   images/image_sets.cpp
+  models/word_models.cpp
   plumbing/checkpoints.cpp
   plumbing/metrics.cpp
   plumbing/program.cpp
@@ -12,6 +13,7 @@ add_library(example_support STATIC
   plumbing/report.cpp
   text/bytes.cpp
   text/contexts.cpp
+  text/layout.cpp
   text/results.cpp
   text/task.cpp
   text/texts.cpp

@@ -10,6 +10,17 @@
 namespace tandem::examples {
 namespace {
 
+/// Of a list that `positive_list` has passed.
+std::vector<int64_t> numbers_in(const std::string& text) {
+  std::istringstream list(text);
+  std::vector<int64_t> numbers;
+
+  for (std::string item; std::getline(list, item, ',');) {
+    numbers.push_back(std::stoi(item));
+  }
+  return numbers;
+}
+
 void add_common_flags(CLI::App& app, CommonSettings& settings) {
   app.option_defaults()->take_last()->always_capture_default();
   app.get_formatter()->column_width(44);
@@ -41,12 +52,7 @@ void add_common_flags(CLI::App& app, CommonSettings& settings) {
   app.add_option("--logdir", settings.logdir, "Write the loss and the results for TensorBoard")
       ->check(writable_folder());
 
-  const auto set_parts = [&settings](const std::string& text) {
-    std::istringstream list(text);
-    for (std::string part; std::getline(list, part, ',');) {
-      settings.parts.push_back(std::stoi(part));
-    }
-  };
+  const auto set_parts = [&settings](const std::string& text) { settings.parts = numbers_in(text); };
   app.add_option_function<std::string>("--parts", set_parts, "Each rank's part of a batch, for unequal GPUs")
       ->check(positive_list())
       ->default_str("equal");
@@ -166,12 +172,30 @@ SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv) {
   app.add_option("--labels", settings.task.labels, "Train the classifier on only this many rows")
       ->transform(whole_number(1))
       ->default_str("all");
-  const auto share_nothing = [&settings] { settings.share = false; };
+  const auto share_nothing = [&settings] { settings.layout.share = false; };
   app.add_flag_callback("--no-share", share_nothing, "Give each model a word table of its own");
   app.add_option("--save", settings.save, "Write both models, the vocabulary and the classes here")
       ->check(writable_folder());
 
+  app.add_option("--tables", settings.layout.tables, "Whether each rank holds whole tables, or some rows")
+      ->check(one_of("auto|replicated|sharded"));
+  const auto set_teams = [&settings](const std::string& text) {
+    settings.layout.together = text == "together";
+    if (!settings.layout.together) settings.layout.teams = numbers_in(text);
+  };
+  app.add_option_function<std::string>("--teams", set_teams, "Ranks for word2vec and for the classifier")
+      ->check(two_teams())
+      ->default_str("half each");
+  app.add_option("--width", settings.width, "Of a word's vector")->transform(whole_number(1, 1 << 20));
+  app.add_option("--batch", settings.batch, "Contexts in a step of word2vec, over its team")
+      ->transform(whole_number(1));
+  app.add_option("--classifier-batch", settings.classifier_batch, "Texts in a step, over their team")
+      ->transform(whole_number(1));
+
   parse(app, argc, argv, settings);
+
+  const std::vector<int64_t>& teams = settings.layout.teams;
+  if (!teams.empty() && !settings.ranks_were_given) settings.ranks = teams[0] + teams[1];
   return settings;
 }
 

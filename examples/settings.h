@@ -3,6 +3,7 @@
 #include "images/image_sets.h"
 #include "models/gpt.h"
 #include "plumbing/program.h"
+#include "text/layout.h"
 #include "text/task.h"
 
 // What each program can be told, with its defaults. flags.cpp has the flag for each field.
@@ -49,12 +50,24 @@ struct LanguageModelSettings : CommonSettings {
 
 struct SharedEmbeddingSettings : CommonSettings {
   TextTaskOptions task;
+  LayoutOptions layout;
   int64_t steps = 2000;
-  bool share = true;
+  int64_t width = 64;
+  int64_t batch = 1024;
+  int64_t classifier_batch = 256;
   std::string save;
 
-  /// A rank that is alone has the data of both models.
+  /// A rank may have the data of both models.
   int64_t memory_per_model() const { return memory_budget() / 2; }
+
+  /// For one model's loader. All of the team's ranks call it.
+  data::LoaderOptions loading(const dist::Group& team, int64_t batch_size) const {
+    return {.batch_size = batch_size,
+            .seed = seed,
+            .shard = shard(team),
+            .device = team.device(),
+            .memory_budget = memory_per_model()};
+  }
 };
 
 // These end the program with status 0 after `--help`, and with status 2 after a bad command line.

@@ -51,6 +51,7 @@ def run_on_cpu(session: Session, groups: list[str], rounds: int) -> None:
             session.ours("pipeline", ranks=2)
 
         if "main_job" in groups:
+            session.ours("main_job")
             session.ours("main_job", ranks=2)
             session.pytorch(["main_job"], threads=cores)
             if timed:

@@ -12,6 +12,8 @@ from .tables import amount, table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+KINDS = ["weak", "strong", "main job, weak", "main job, strong"]
+
 
 @dataclass
 class Point:
@@ -47,17 +49,19 @@ def points_of(record: Record) -> list[Point]:
     """Without the time of one rank there is nothing to compare with, and so no points."""
     runs: dict[tuple[str, int], dict[str, float]] = {}
     for figure in record.figures():
-        if found := re.fullmatch(r"(weak|strong) scaling(?: on (\d+) ranks)?", figure.case):
+        if found := re.fullmatch(
+            r"((?:main job, )?(?:weak|strong)) scaling(?: on (\d+) ranks)?", figure.case
+        ):
             runs.setdefault((found[1], int(found[2] or 1)), {})[figure.variant] = figure.median
 
     points = []
     for (kind, ranks), seconds in runs.items():
         if one_rank := runs.get((kind, 1)):
-            batches = ranks if kind == "weak" else 1
+            batches = ranks if kind.endswith("weak") else 1
             speedup = batches * one_rank["step"] / seconds["step"]
             points.append(Point(kind, ranks, seconds["step"], speedup, hidden_part(seconds)))
 
-    return sorted(points, key=lambda point: (point.kind != "weak", point.ranks))
+    return sorted(points, key=lambda point: (KINDS.index(point.kind), point.ranks))
 
 
 def scaling_table(points: list[Point]) -> str:
@@ -82,10 +86,12 @@ def scaling_chart(points: list[Point], hardware: str) -> str:
     def draw(axes: "Axes") -> None:
         axes.plot(counts, counts, "k--", linewidth=1, label="perfect")
 
-        for kind, colour in (("weak", BLUE), ("strong", ORANGE)):
+        for kind in KINDS:
             if own := [point for point in points if point.kind == kind]:
                 ranks, speedups = [point.ranks for point in own], [point.speedup for point in own]
-                axes.plot(ranks, speedups, "s-", color=colour, label=f"{kind}, {own[-1].efficiency():.0%}")
+                style = "o:" if kind.startswith("main job") else "s-"
+                colour = BLUE if kind.endswith("weak") else ORANGE
+                axes.plot(ranks, speedups, style, color=colour, label=f"{kind}, {own[-1].efficiency():.0%}")
 
         axes.set_xlabel("ranks")
         axes.set_xticks(counts)

@@ -2,14 +2,27 @@
 
 #include <tandem/tandem.h>
 
+#include "text/layout.h"
+
 namespace tandem::examples {
 
-constexpr int64_t word_width = 64;
+struct WordSizes {
+  int64_t vocabulary;
+  int64_t width;
+  int64_t classes;
+};
 
-/// A vector for each word, drawn from N(0, 0.1²). It gives the mean vector of each bag of words.
-inline nn::EmbeddingBag word_table(int64_t vocabulary) {
-  nn::EmbeddingBag table(vocabulary, word_width,
-                         {.padding_id = data::Vocabulary::padding_id, .sparse = true});
+/// What a step needs of the tables.
+struct WordRows {
+  dist::Fetched contexts = {};    ///< For ids [batch, 8]
+  dist::Fetched candidates = {};  ///< For ids [batch, 6]
+  dist::Fetched texts = {};       ///< For ids [batch, 32]
+};
+
+/// A vector for each word, drawn from N(0, 0.1²).
+inline dist::ShardedTable word_table(const Layout& layout, const WordSizes& sizes) {
+  dist::ShardedTable table(layout.word_owners, sizes.vocabulary, sizes.width,
+                           {.padding_id = data::Vocabulary::padding_id});
 
   const NoGrad no_grad;
   table.weight *= 0.1;
@@ -18,68 +31,65 @@ inline nn::EmbeddingBag word_table(int64_t vocabulary) {
 
 /// word2vec's continuous bag of words: tells the word in the middle of a context from five random ones.
 struct Cbow : nn::Module {
-  nn::EmbeddingBag& words;
-  nn::Embedding& output;
+  dist::ShardedTable& words;
+  dist::ShardedTable& output;
   Tensor& is_middle = add_buffer("is_middle", tensor({1, 0, 0, 0, 0, 0}));
 
-  explicit Cbow(int64_t vocabulary)
-      : words(add("words", word_table(vocabulary))),
-        output(add("output", nn::Embedding(vocabulary, word_width, {.sparse = true}))) {
+  Cbow(const Layout& layout, const WordSizes& sizes)
+      : words(add("words", word_table(layout, sizes))),
+        output(add("output", dist::ShardedTable(layout.output_owners, sizes.vocabulary, sizes.width))) {
     output.weight.detach().fill_(0);
   }
 
-  /// A batch holds contexts [rows, 8] and candidates [rows, 6].
-  Tensor loss(const data::Batch& batch) const {
-    const Tensor scores = matmul(output(batch[1]), words(batch[0]).unsqueeze(2)).squeeze(2);
+  Tensor loss(const dist::Fetched& contexts, const dist::Fetched& candidates) const {
+    const Tensor means = embedding_bag(contexts.ids, contexts.rows);
+    const Tensor scores = embedding_scores(candidates.ids, candidates.rows, means);
     return binary_cross_entropy_with_logits(scores, is_middle.expand(scores.shape()));
   }
 };
 
 /// Tells a text's class from the mean of its words.
 struct Classifier : nn::Module {
-  nn::EmbeddingBag& words;
+  dist::ShardedTable& words;
   nn::Sequential& head;
 
-  Classifier(int64_t vocabulary, int64_t classes)
-      : words(add("words", word_table(vocabulary))),
-        head(add("head", nn::Sequential(nn::Linear(word_width, 128, {.activation = Activation::relu}),
-                                        nn::Linear(128, classes)))) {}
+  Classifier(const Layout& layout, const WordSizes& sizes)
+      : words(add("words", word_table(layout, sizes))),
+        head(add("head", nn::Sequential(nn::Linear(sizes.width, 128, {.activation = Activation::relu}),
+                                        nn::Linear(128, sizes.classes)))) {}
 
-  Tensor operator()(const Tensor& texts) const { return head(words(texts)); }
+  Tensor operator()(const dist::Fetched& texts) const { return head(embedding_bag(texts.ids, texts.rows)); }
 
-  // A batch holds texts [rows, 32] and labels [rows].
+  Tensor loss(const dist::Fetched& texts, const Tensor& labels) const {
+    return cross_entropy((*this)(texts), labels);
+  }
 
-  Tensor loss(const data::Batch& batch) const { return cross_entropy((*this)(batch[0]), batch[1]); }
-
-  Tensor accuracy(const data::Batch& batch) const {
-    const Tensor is_right = argmax((*this)(batch[0]), 1) == batch[1];
+  Tensor accuracy(const dist::Fetched& texts, const Tensor& labels) const {
+    const Tensor is_right = argmax((*this)(texts), 1) == labels;
     return mean(is_right.to(DType::float32));
   }
 };
 
-/// Both models, on one word table if `share` is set.
+/// The models that this rank trains, on its device. The other team's is null.
 struct WordModels : nn::Module {
-  Cbow& cbow;
-  Classifier& classifier;
+  Cbow* cbow = nullptr;
+  Classifier* classifier = nullptr;
 
-  WordModels(int64_t vocabulary, int64_t classes, bool share)
-      : cbow(add("cbow", Cbow(vocabulary))), classifier(add("classifier", Classifier(vocabulary, classes))) {
-    if (share) nn::tie(classifier.words.weight, cbow.words.weight);
-  }
+  /// Collective. The first weights are the same in any layout.
+  WordModels(const Layout& layout, const WordSizes& sizes);
 
-  /// For the models that a rank trains, under names that are the same on all ranks. Adam is lazy for the
-  /// tables, so that a step touches only the rows that it used.
-  optim::Adam optimizer(bool for_cbow = true, bool for_classifier = true) const {
-    const bool share = classifier.words.weight.is_same(cbow.words.weight);
-    const optim::AdamOptions lazy = {.lr = 0.01, .lazy = true};
-    optim::Adam adam({}, lazy);
+  /// CBOW's word table if this rank has that model, or else the classifier's.
+  dist::ShardedTable& words() const { return cbow != nullptr ? cbow->words : classifier->words; }
 
-    if (for_cbow || share) adam.add_group(cbow.words.parameters("cbow.words"), lazy);
-    if (for_cbow) adam.add_group(cbow.output.parameters("cbow.output"), lazy);
-    if (for_classifier && !share) adam.add_group(classifier.words.parameters("classifier.words"), lazy);
-    if (for_classifier) adam.add_group(classifier.head.parameters("classifier.head"), {.lr = 0.002});
-    return adam;
-  }
+  /// Collective: one round of exchanges for all tables. A batch may be left without fields.
+  WordRows fetch(const data::Batch& contexts, const data::Batch& texts) const;
+
+  /// Its parameters have names that are the same on all ranks. Adam is lazy for the tables, so that a step
+  /// touches only the rows that it used.
+  optim::Adam optimizer() const;
+
+ private:
+  bool share_;
 };
 
 }  // namespace tandem::examples

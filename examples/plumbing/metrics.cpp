@@ -27,21 +27,28 @@ double mean_over_ranks(const dist::Group& group, double mean, int64_t count) {
   return totals[0].item() / totals[1].item();
 }
 
-double evaluate(const dist::Group& group, const data::Dataset& dataset,
-                const std::function<Tensor(const data::Batch&)>& metric, const Evaluation& options) {
-  const NoGrad no_grad;
+double evaluate(const dist::Group& group, const data::Dataset& dataset, const Metric& metric,
+                const Evaluation& options) {
   data::Loader loader(dataset, {.batch_size = evaluation_rows(dataset, options) * group.size(),
                                 .shuffle = false,
                                 .shard = group.shard(),
                                 .device = group.device(),
                                 .memory_budget = options.memory_budget});
 
+  return evaluate(group, std::move(loader),
+                  [&](const data::Batch& batch) { return batch.size() > 0 ? metric(batch) : Tensor(); });
+}
+
+double evaluate(const dist::Group& group, data::Loader loader, const Metric& metric) {
+  const NoGrad no_grad;
   double sum = 0;
   int64_t count = 0;
-  for (const data::Batch& batch : loader) {
-    if (batch.size() == 0) continue;
 
-    sum += metric(batch).item() * batch.size();
+  for (const data::Batch& batch : loader) {
+    const Tensor value = metric(batch);
+    if (!value.defined() || batch.size() == 0) continue;
+
+    sum += value.item() * batch.size();
     count += batch.size();
   }
 

@@ -18,10 +18,16 @@ struct Evaluation {
   int64_t memory_budget = data::LoaderOptions().memory_budget;
 };
 
-/// The mean of a metric over a dataset, counting each sample once. `metric` gives the mean over a batch.
-/// Throws if the result is not finite.
-double evaluate(const dist::Group& group, const data::Dataset& dataset,
-                const std::function<Tensor(const data::Batch&)>& metric, const Evaluation& options = {});
+/// Gives the mean over a batch.
+using Metric = std::function<Tensor(const data::Batch&)>;
+
+/// The mean of a metric over a dataset, counting each sample once. Throws if the result is not finite.
+double evaluate(const dist::Group& group, const data::Dataset& dataset, const Metric& metric,
+                const Evaluation& options = {});
+
+/// The same for a metric that communicates: it is called for each batch of the loader's epoch, even an empty
+/// one. A batch for which it returns an undefined tensor does not count.
+double evaluate(const dist::Group& group, data::Loader loader, const Metric& metric);
 
 /// The end of a loss curve. It stays on the device until it is read.
 class RecentLosses {

@@ -52,7 +52,8 @@ void LossCurve::flush() {
   steps_.clear();
 }
 
-Progress::Progress(const dist::Group& world, Report& report, int64_t steps, int64_t first_step)
+Progress::Progress(const dist::Group& world, const dist::Group& team, Report& report, int64_t steps,
+                   int64_t first_step)
     : report_(report),
       steps_(steps),
       first_step_(first_step),
@@ -61,7 +62,7 @@ Progress::Progress(const dist::Group& world, Report& report, int64_t steps, int6
       on_terminal_(isatty(STDERR_FILENO)),
       is_simulated_(device_name(world.device()).ends_with("(simulated)")),
       curve_(report, world.device(), steps),
-      monitor_(world),
+      monitor_(world, team),
       start_(now()) {}
 
 void Progress::advance(const Tensor& loss, int64_t samples) {

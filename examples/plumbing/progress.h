@@ -27,7 +27,12 @@ class LossCurve {
 class Progress {
  public:
   /// Of the run's `steps`, those before `first_step` were done before a resume.
-  Progress(const dist::Group& world, Report& report, int64_t steps, int64_t first_step = 0);
+  Progress(const dist::Group& world, Report& report, int64_t steps, int64_t first_step = 0)
+      : Progress(world, world, report, steps, first_step) {}
+
+  /// For teams that train different models. `team` is this rank's.
+  Progress(const dist::Group& world, const dist::Group& team, Report& report, int64_t steps,
+           int64_t first_step);
 
   /// Counts a step in which this rank trained on `samples`. `loss` is read only when it is shown,
   /// since reading waits for the device.

@@ -58,6 +58,22 @@ inline CLI::Validator positive_list() {
   });
 }
 
+inline CLI::Validator two_teams() {
+  return validator("A,B|together", [](const std::string& text) {
+    const auto is_size = [](const std::string& item) {
+      int16_t ranks = 0;
+      return read_decimal(item, ranks) && ranks > 0;
+    };
+
+    const size_t comma = text.find(',');
+    const bool has_sizes =
+        comma != std::string::npos && is_size(text.substr(0, comma)) && is_size(text.substr(comma + 1));
+    if (has_sizes || text == "together") return std::string();
+
+    return "'" + text + "' is neither 'together' nor the numbers of ranks of two teams, such as 3,1";
+  });
+}
+
 inline CLI::Validator not_negative() {
   return validator("", [](const std::string& text) {
     double value = 0;

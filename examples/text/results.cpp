@@ -5,12 +5,13 @@
 #include <filesystem>
 #include <numeric>
 
-#include "plumbing/report.h"
-
 namespace tandem::examples {
 namespace {
 
 constexpr int64_t words_shown = 5;
+
+/// Only these can be neighbours, since the vectors of rare words are still mostly noise.
+constexpr int64_t common_words = 3000;
 
 /// Everyday English words if the text has them, and otherwise some that are common in it.
 std::vector<int64_t> words_to_show(const data::Vocabulary& vocabulary) {
@@ -26,13 +27,9 @@ std::vector<int64_t> words_to_show(const data::Vocabulary& vocabulary) {
   return ids;
 }
 
-std::vector<int64_t> nearest(const Tensor& directions, int64_t id) {
-  const std::vector<float> cosines = matmul(directions, directions[id]).to_vector();
-
-  // The vectors of rare words are still mostly noise.
-  constexpr size_t common_words = 3000;
-
-  std::vector<int64_t> others(std::min(cosines.size(), common_words));
+/// The ids, other than `id`, that have the highest cosines.
+std::vector<int64_t> nearest(const std::vector<float>& cosines, int64_t id) {
+  std::vector<int64_t> others(cosines.size());
   std::iota(others.begin(), others.end(), 0);
   std::erase(others, id);
   std::erase(others, data::Vocabulary::padding_id);
@@ -43,26 +40,61 @@ std::vector<int64_t> nearest(const Tensor& directions, int64_t id) {
   return {others.begin(), last};
 }
 
+/// A rank outside the model's team still gives its rows of a word table that the world owns.
+void save_model(const Layout& layout, const nn::Module* model, const dist::ShardedTable& words,
+                const std::string& path) {
+  StateDict state;
+  if (model != nullptr) state = model->state_dict();
+  if (model == nullptr && layout.share) state.tensors["words.weight"] = words.weight;
+
+  dist::save(layout.world, state, path);
+}
+
 }  // namespace
 
-void print_neighbours(const Tensor& table, const data::Vocabulary& vocabulary) {
-  const Tensor vectors = table.detach().to(Device::cpu());
+void report_tables(const Layout& layout, const WordModels& models, Report& report) {
+  const int64_t checksum = dist::checksum(layout.word_owners, models.words().parameters());
+
+  report.set("tables", layout.sharded ? "sharded" : "replicated");
+  report.set("table_checksums", layout.world.all_gather(tensor<int64_t>({checksum})).to_vector<int64_t>());
+}
+
+void print_neighbours(const dist::Group& world, const WordModels& models,
+                      const data::Vocabulary& vocabulary) {
+  const NoGrad no_grad;
+  const std::vector<int64_t> shown = words_to_show(vocabulary);
+  const int64_t common = std::min(vocabulary.size(), common_words);
+
+  std::vector<int64_t> wanted(common);
+  std::iota(wanted.begin(), wanted.end(), 0);
+  wanted.insert(wanted.end(), shown.begin(), shown.end());
+
+  const auto [rows, ids] =
+      models.words().fetch(world.rank() == 0 ? tensor(wanted, world.device()) : Tensor());
+  if (world.rank() != 0) return;
+
+  const Tensor vectors = embedding(ids, rows).to(Device::cpu());
   const Tensor directions = vectors / sqrt(sum(vectors * vectors, {1}, true) + 1e-12);
 
   std::puts("nearest neighbours:");
-  for (const int64_t id : words_to_show(vocabulary)) {
+  for (int64_t place = common; const int64_t id : shown) {
+    const Tensor cosines = matmul(directions.slice(0, 0, common), directions[place++]);
+
     std::string line = "  " + vocabulary.word(id) + ":";
-    for (const int64_t other : nearest(directions, id)) {
+    for (const int64_t other : nearest(cosines.to_vector(), id)) {
       line += " " + vocabulary.word(other);
     }
     std::puts(line.c_str());
   }
 }
 
-void save_models(const WordModels& models, const TextTask& task, const std::string& folder) {
-  std::filesystem::create_directories(folder);
-  save(models.cbow.state_dict(), folder + "/cbow.safetensors");
-  save(models.classifier.state_dict(), folder + "/classifier.safetensors");
+void save_models(const Layout& layout, const WordModels& models, const TextTask& task,
+                 const std::string& folder) {
+  if (layout.world.rank() == 0) std::filesystem::create_directories(folder);
+
+  save_model(layout, models.cbow, models.words(), folder + "/cbow.safetensors");
+  save_model(layout, models.classifier, models.words(), folder + "/classifier.safetensors");
+  if (layout.world.rank() != 0) return;
 
   std::string words = "<padding>\n";
   for (int64_t id = 1; id < task.vocabulary.size(); ++id) {

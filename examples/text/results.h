@@ -1,15 +1,21 @@
 #pragma once
 
 #include "models/word_models.h"
+#include "plumbing/report.h"
 #include "task.h"
 
+// All ranks make these calls together, and rank 0 prints and writes.
 namespace tandem::examples {
 
-/// Prints a few words, each with those whose vectors point most nearly the same way.
-void print_neighbours(const Tensor& table, const data::Vocabulary& vocabulary);
+/// Sets `tables`, and `table_checksums`: of each rank's word table as a whole, sharded or not.
+void report_tables(const Layout& layout, const WordModels& models, Report& report);
+
+/// Prints a few words, each with those whose vectors in CBOW's table point most nearly the same way.
+void print_neighbours(const dist::Group& world, const WordModels& models, const data::Vocabulary& vocabulary);
 
 /// Writes cbow.safetensors and classifier.safetensors. Line i of vocabulary.txt names row i of the tables,
 /// and line i of classes.txt the classifier's output i.
-void save_models(const WordModels& models, const TextTask& task, const std::string& folder);
+void save_models(const Layout& layout, const WordModels& models, const TextTask& task,
+                 const std::string& folder);
 
 }  // namespace tandem::examples

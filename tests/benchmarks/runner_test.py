@@ -98,6 +98,16 @@ class Scaling(unittest.TestCase):
         )
         self.assertRegex(scaling_table(points), r"weak +\| 4 +\| 10 s +\| 3.2× +\| 80% +\| 75%")
 
+    def test_the_main_job_has_points_of_its_own(self) -> None:
+        rounds = [figure("weak scaling", "step", 1)]
+        for kind, step in (("strong", 5), ("weak", 10)):
+            case = f"main job, {kind} scaling"
+            rounds += [figure(case, "step", 8), figure(f"{case} on 2 ranks", "step", step)]
+
+        points = [point for point in points_of(Record("cpu", rounds=rounds)) if point.ranks == 2]
+        found = [(point.kind, point.speedup) for point in points]
+        self.assertEqual(found, [("main job, weak", 1.6), ("main job, strong", 1.6)])
+
 
 class WithFiles(unittest.TestCase):
     def setUp(self) -> None:
