@@ -13,6 +13,7 @@ endif()
 
 set(soak ${PROJECT_SOURCE_DIR}/scripts/soak --program $<TARGET_FILE:shared_embedding> --seed 1)
 tandem_cpu_test(checkpoints.soak.cpu COMMAND ${soak} --device cpu --kills 10)
+tandem_cpu_test(checkpoints.soak.replicated COMMAND ${soak} --device cpu --kills 4 --tables replicated)
 tandem_cuda_test(checkpoints.soak.4-gpus GPUS 4 COMMAND ${soak} --device cuda --kills 3 --every 2 --lines 30)
 
 tandem_cpu_test(checkpoints.soak.whole COMMAND ${soak} --device cpu --kills 200)

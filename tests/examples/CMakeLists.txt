@@ -19,6 +19,13 @@ if(TANDEM_WITH_CUDA AND TANDEM_SIMULATOR)
   tandem_cuda_test(examples.memory_limit SIMULATED COMMAND examples_tests --test-suite=gpu-memory)
 endif()
 
+if(TARGET gpusim_nccl AND TARGET count_main_job)
+  add_dependencies(examples_tests count_main_job)
+  tandem_cuda_test(examples.counts GPUS 2 SIMULATED COMMAND examples_tests --test-suite=gpu-counts)
+  tandem_cuda_test(examples.8-gpus GPUS 8 SIMULATED COMMAND examples_tests --test-suite=slow-simulated)
+  set_property(TEST examples.8-gpus APPEND PROPERTY LABELS slow)
+endif()
+
 tandem_cpu_test(examples.wordnet.cpu COMMAND examples_tests --test-suite=slow)
 tandem_cuda_test(examples.wordnet.4-gpus GPUS 4 COMMAND examples_tests --device=cuda --test-suite=slow-gpus)
 set_property(TEST examples.wordnet.cpu examples.wordnet.4-gpus APPEND PROPERTY LABELS slow)

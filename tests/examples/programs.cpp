@@ -1,9 +1,10 @@
 #include "programs.h"
 
-#include <cstdlib>
-
 #include <nlohmann/json.hpp>
+#include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 namespace tandem::test {
 
@@ -12,7 +13,15 @@ Run::Run(const std::string& command) {
   const std::string line =
       "PATH='" TANDEM_PROGRAMS "':$PATH; " + command + " </dev/null >" + folder.path("output") + " 2>&1";
 
-  const int result = std::system(line.c_str());
+  const char* arguments[] = {"/bin/sh", "-c", line.c_str(), nullptr};
+  pid_t shell = 0;
+  REQUIRE(posix_spawn(&shell, arguments[0], nullptr, nullptr, const_cast<char**>(arguments), environ) == 0);
+
+  int result = 0;
+  rusage usage = {};
+  REQUIRE(wait4(shell, &result, 0, &usage) == shell);
+
+  peak_bytes = usage.ru_maxrss * 1024;
   if (WIFEXITED(result)) status = WEXITSTATUS(result);
   output = read_file(folder.path("output"));
 }

@@ -10,7 +10,8 @@ class Run {
   explicit Run(const std::string& command);
 
   int status = -1;
-  std::string output;  ///< Standard output and standard error together.
+  std::string output;      ///< Standard output and standard error together.
+  int64_t peak_bytes = 0;  ///< Resident, in the largest of its processes.
 };
 
 /// A run that must succeed, and what it wrote for `--report`.

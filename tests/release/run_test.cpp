@@ -22,13 +22,25 @@ std::string resume_in(const ScratchFolder& folder) {
          folder.path("run");
 }
 
+/// Makes the test case run twice, once for each flag.
+std::string each_kind_of_tables() {
+  std::string flag;
+  SUBCASE("replicated") {
+    flag = " --tables replicated";
+  }
+  SUBCASE("sharded") {
+    flag = " --tables sharded";
+  }
+  return flag;
+}
+
 }  // namespace
 
 TEST_CASE("the main job loads all of the release's checkpoint, in every bit") {
   const ScratchFolder folder;
 
   // With no step left, it saves what it loaded. The number of ranks shows that it did.
-  const Reported run(resume_in(folder) + " --steps 5 --ranks 2");
+  const Reported run(resume_in(folder) + each_kind_of_tables() + " --steps 5 --ranks 2");
   REQUIRE(contains(run.output, "resuming from step 5,"));
   REQUIRE(contains(read_file(folder.path("run/step-000000005/manifest.json")), "\"ranks\": 2"));
 
@@ -48,10 +60,11 @@ TEST_CASE("the main job loads all of the release's checkpoint, in every bit") {
   }
 }
 
-// Processors with other vector instructions round differently. scripts/check-release compares every bit.
+// Rows are summed in another order than in the release, and other processors round differently.
 TEST_CASE("the main job resumes the release's run, and ends where the release did") {
   const ScratchFolder folder;
-  const Reported run(resume_in(folder) + " --steps 15 --save " + folder.path("finished"));
+  const Reported run(resume_in(folder) + each_kind_of_tables() + " --steps 15 --save " +
+                     folder.path("finished"));
 
   CHECK(contains(run.output, "resuming from step 5,"));
   CHECK(run["accuracy"] == doctest::Approx(24.0 / 33));
