@@ -43,7 +43,7 @@ class DirectFeed final : public Feed {
 
       maker_.make(plan, on_host, indices_);
       backend(device_).runtime.transfer(on_device, pinned);
-      mirror_ids(batch, on_host);
+      mirror_ids({batch.begin(), batch.end()}, {on_host.begin(), on_host.end()});
     }
     return batch;
   }

@@ -136,7 +136,9 @@ void Prefetcher::fill(int index, std::vector<int64_t>& indices, std::unique_lock
   if (!copies_ || bytes == 0) return;
 
   copies_->start(index, slot.buffer, slot.pinned.slice(0, 0, bytes));
-  mirror_ids(layout_.view(slot.buffer, rows), on_host);
+
+  const Batch batch = layout_.view(slot.buffer, rows);
+  mirror_ids({batch.begin(), batch.end()}, {on_host.begin(), on_host.end()});
 }
 
 }  // namespace tandem::detail
