@@ -43,7 +43,7 @@ void pool_bags(const PooledLookup& lookup, const Id* ids) {
         scale = scales[bag] = rows == 0 ? 0 : 1.f / rows;
       }
 
-      sum_rows(out.row(bag), table.width, length, scale, [=](int64_t slot, auto add) {
+      sum_rows<8>(out.row(bag), table.width, length, scale, [=](int64_t slot, auto add) {
         table.prefetch(ids[std::min(first + slot + prefetch_distance, end * length - 1)]);
 
         const int64_t id = ids[first + slot];
@@ -63,9 +63,11 @@ void score_bags(float* out, Table table, const Id* ids, int64_t length, Table ve
         table.prefetch(ids[std::min(slot + prefetch_distance, end * length - 1)]);
 
         const float* row = table.row(ids[slot]);
-        out[slot] = serial_sum(0, table.width, [=](int64_t j, auto active) {
-          return load(row + j, active) * load(vector + j, active);
+        Floats sum = {};
+        for_each_vector(0, table.width, [&](int64_t j, auto active) {
+          sum += load(row + j, active) * load(vector + j, active);
         });
+        out[slot] = sum_of_lanes(sum);
       }
     }
   });

@@ -177,19 +177,24 @@ inline float sum_of_lanes(Floats values) {
 /// Rows between asking for a row and using it: enough to cover the latency of main memory.
 inline constexpr int64_t prefetch_distance = 16;
 
+/// Where a prefetch brings its line. The second cache can wait for many more lines at once, which the rows of
+/// several arrays need.
+enum class Cache { second = 2, first = 3 };
+
 /// Asks for the start of a row; the hardware follows a longer one by itself. GCC drops the calls of a
 /// function that only prefetches, so this and any wrapper of it must be inlined.
+template <Cache cache = Cache::second>
 [[gnu::always_inline]] inline void prefetch_row(const float* row, int64_t width) {
   constexpr int64_t line = 16;
-  constexpr int second_cache = 2;  // which can wait for many more lines at once than the first
+  constexpr int locality = static_cast<int>(cache);
 
   if (width >= 4 * line) {
     for (int i = 0; i < 4; ++i) {
-      __builtin_prefetch(row + i * line, 0, second_cache);
+      __builtin_prefetch(row + i * line, 0, locality);
     }
   } else {
-    __builtin_prefetch(row, 0, second_cache);
-    __builtin_prefetch(row + width / 2, 0, second_cache);
+    __builtin_prefetch(row, 0, locality);
+    __builtin_prefetch(row + width / 2, 0, locality);
   }
 }
 

@@ -81,13 +81,18 @@ template <int vectors, class Out, class Count, class VisitRow>
 }
 
 /// out[0, width) = scale * a weighted sum of rows. `visit_row(i, add)` calls `add(values, weight)` for row i,
-/// or does not, to leave it out.
-template <class Out, class VisitRow>
+/// or does not, to leave it out. Each pass over the rows takes a strip of up to `widest` vectors.
+template <int widest = 4, class Out, class VisitRow>
 [[gnu::flatten, gnu::always_inline]] inline void sum_rows(Out* out, int64_t width, int64_t rows, float scale,
                                                           const VisitRow& visit_row) {
   constexpr int wide = 4;
 
   int64_t column = 0;
+  if constexpr (widest > wide) {
+    for (; column + widest * lanes <= width; column += widest * lanes) {
+      sum_strip<widest>(out, column, AllLanes{}, rows, scale, visit_row);
+    }
+  }
   for (; column + wide * lanes <= width; column += wide * lanes) {
     sum_strip<wide>(out, column, AllLanes{}, rows, scale, visit_row);
   }

@@ -33,7 +33,7 @@ struct Table {
 
   float* row(int64_t id) const { return values + id * width; }
   [[gnu::always_inline]] void prefetch(int64_t id) const {
-    prefetch_row(row(is_row(id, rows) ? id : 0), width);
+    prefetch_row<Cache::first>(row(is_row(id, rows) ? id : 0), width);
   }
 };
 
