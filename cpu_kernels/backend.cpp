@@ -8,6 +8,7 @@
 #include <tandem/core/internal/allocator.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/kernels/embedding.h>
 #include <tandem/core/internal/wait_meter.h>
 
 #include "families.h"

@@ -9,6 +9,7 @@
 
 #include "conv/conv.h"
 #include "copy_stream.h"
+#include "embedding/embedding.h"
 #include "families.h"
 #include "gemm/gemm.h"
 #include "runtime.h"

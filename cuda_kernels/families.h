@@ -76,14 +76,6 @@ struct Routing final : Family<RoutingKernels> {
   void check_unused(std::span<const Tensor> ids) override;
 };
 
-struct Embeddings final : Family<EmbeddingKernels> {
-  using Family::Family;
-
-  RowSparse sum_by_id(const Tensor& ids, const Tensor& grad, const Tensor& scales, int64_t table_rows,
-                      int64_t padding_id) override;
-  RowSparse merge(std::span<const RowSparse> parts, int64_t table_rows) override;
-};
-
 struct Losses final : Family<LossKernels> {
   using Family::Family;
 

@@ -64,8 +64,7 @@ void Leaf::receive(const RowSparse& gradient) {
 }
 
 void Vertex::receive(const RowTerms& terms) {
-  EmbeddingKernels& kernels = backend(options_.device).embedding;
-  receive(kernels.sum_by_id(terms.ids, terms.values, terms.scales, shape_[0], terms.padding_id));
+  receive(backend(options_.device).embedding.sum_by_id(terms, shape_[0]));
 }
 
 void Leaf::receive(const RowTerms& terms) {
@@ -146,6 +145,10 @@ Leaf* leaf_of(const Tensor& tensor) {
 
 std::shared_ptr<GradSlot> make_leaf_slot(const Tensor& tensor) {
   return std::allocate_shared<Leaf>(PooledAllocator<Leaf>(), tensor);
+}
+
+void densify(const Tensor& table, const RowTerms& terms) {
+  densify(table, backend(table).embedding.sum_by_id(terms, table.size(0)));
 }
 
 void densify(const Tensor& table, const RowSparse& rows) {

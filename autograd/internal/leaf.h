@@ -27,6 +27,7 @@ class Leaf final : public Vertex {
   Tensor buffer() override;
 
   bool has_gradient() const { return has_dense_ || rows_.defined(); }
+  bool has_rows() const { return rows_.defined(); }
   int64_t gradients_received() const { return gradients_received_; }
 
   /// The gradient, if it is of that kind.

@@ -43,5 +43,6 @@ Vertex* vertex_of(const Tensor& tensor);
 
 /// Writes `rows` into `table`, and zeros elsewhere.
 void densify(const Tensor& table, const RowSparse& rows);
+void densify(const Tensor& table, const RowTerms& terms);
 
 }  // namespace tandem::detail

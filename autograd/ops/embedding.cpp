@@ -77,18 +77,12 @@ struct Lookup {
   /// Gives the table, which is the op's `input`, each bag's `values` for the rows of its ids.
   void give(Backward& pass, int input, const Tensor& values, const Tensor& weights = {}) const {
     Vertex& table = *Node::of(pass).input(input);
-    const int64_t width = table.shape()[1];
-    const Tensor of_bags =
-        weights.defined() ? (weights.unsqueeze(2) * values.unsqueeze(1)).reshape({weights.numel(), width})
-                          : values.reshape({bags, width});
-    const RowTerms terms = {*ids, of_bags, scales, padding_id, host_ids};
+    const RowTerms terms = {*ids,   values.reshape({bags, table.shape()[1]}), scales, padding_id, host_ids,
+                            weights};
     if (sparse) return table.receive(terms);
 
-    const RowSparse rows =
-        backend(values).embedding.sum_by_id(terms.ids, terms.values, scales, table.shape()[0], padding_id);
-
     const Tensor dense = pass.buffer(input);
-    densify(dense, rows);
+    densify(dense, terms);
     pass.give(input, dense);
   }
 };

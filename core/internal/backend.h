@@ -5,7 +5,6 @@
 #include <tandem/core/internal/kernels/attention.h>
 #include <tandem/core/internal/kernels/conv.h>
 #include <tandem/core/internal/kernels/elementwise.h>
-#include <tandem/core/internal/kernels/embedding.h>
 #include <tandem/core/internal/kernels/gemm.h>
 #include <tandem/core/internal/kernels/index.h>
 #include <tandem/core/internal/kernels/loss.h>
@@ -17,6 +16,8 @@
 #include <tandem/core/internal/runtime.h>
 
 namespace tandem::detail {
+
+class EmbeddingKernels;
 
 /// All that a device can do: a runtime, and kernels in families by operation. Ops check, allocate and record;
 /// kernels only compute. Back ends live as long as the process, since a static tensor may outlive main.

@@ -1,4 +1,5 @@
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/kernels/embedding.h>
 
 #include "../families.h"
 #include "../summation.h"
@@ -43,23 +44,25 @@ RowSparse sum_groups(IdSort& pairs, int64_t width, TermOf term_of) {
 
 class Kernels final : public EmbeddingKernels {
  public:
-  RowSparse sum_by_id(const Tensor& ids, const Tensor& grad, const Tensor& scales, int64_t table_rows,
-                      int64_t padding_id) override {
-    const Table grads(grad);
-    const float* weights = data_or_null<float>(scales);
+  RowSparse sum_by_id(const RowTerms& terms, int64_t table_rows) override {
+    const Tensor& ids = terms.ids;
+    const Table grads(terms.values);
+    const float* scales = data_or_null<float>(terms.scales);
+    const float* weights = data_or_null<float>(terms.weights);
     const int64_t length = grads.rows == 0 ? 0 : ids.numel() / grads.rows;
     IdSort pairs(ids.numel(), table_rows);
 
     with_ids(ids, [&](const auto* id) {
       for (int64_t bag = 0; bag < grads.rows; ++bag) {
         for (int64_t slot = 0; slot < length; ++slot, ++id) {
-          pairs.add_if(is_row(*id, table_rows) & (*id != padding_id), *id, bag);
+          pairs.add_if(is_row(*id, table_rows) & (*id != terms.padding_id), *id, bag * length + slot);
         }
       }
     });
 
-    return sum_groups(pairs, grads.width, [=](int64_t bag) {
-      return Term{grads.row(bag), weights ? weights[bag] : 1};
+    return sum_groups(pairs, grads.width, [=](int64_t slot) {
+      const int64_t bag = slot / length;
+      return Term{grads.row(bag), (scales ? scales[bag] : 1) * (weights ? weights[slot] : 1)};
     });
   }
 

@@ -3,6 +3,7 @@
 // Think of the parts' slots as laid end to end. A slot leads its id if no earlier part has that id, and the
 // id's row in the result is the number of leaders with smaller ids.
 
+#include "embedding.h"
 #include "lane_groups.cuh"
 #include "running_count.cuh"
 

@@ -4,6 +4,7 @@
 // takes one chunk, and an id's sum belongs to the group in whose chunk it starts. The parts in later chunks
 // reach it through shared memory, and those in later blocks through a second launch, always in one order.
 
+#include "embedding.h"
 #include "lane_groups.cuh"
 #include "sorted_ids.cuh"
 
@@ -13,6 +14,7 @@ namespace {
 struct BagGradients {
   const float* values;
   const float* scales;
+  const float* weights;
   unsigned slots_per_bag;
 };
 
@@ -49,7 +51,7 @@ __global__ void sum_chunks_kernel(SparseRows result, float* carried, SortedIds s
 
     const int64_t bag = slots[i] / grad.slots_per_bag;
     terms[i] = load<n>(grad.values + bag * result.width + column);
-    scales[i] = grad.scales ? grad.scales[bag] : 1;
+    scales[i] = (grad.scales ? grad.scales[bag] : 1) * (grad.weights ? grad.weights[slots[i]] : 1);
   }
 
   // The chunk's lead is its part of an id that started earlier.
@@ -125,8 +127,9 @@ __global__ void add_carried_kernel(SparseRows result, const float* carried, Sort
 
 }  // namespace
 
-RowSparse Embeddings::sum_by_id(const Tensor& ids, const Tensor& grad, const Tensor& scales,
-                                int64_t table_rows, int64_t padding_id) {
+RowSparse Embeddings::sum_by_id(const RowTerms& terms, int64_t table_rows) {
+  const Tensor& ids = terms.ids;
+  const Tensor& grad = terms.values;
   check_id_count(ids.numel());
   if (table_rows > UINT32_MAX) {
     fail("embedding: a table of ", table_rows, " rows is beyond a GPU's limit of ", UINT32_MAX);
@@ -144,7 +147,7 @@ RowSparse Embeddings::sum_by_id(const Tensor& ids, const Tensor& grad, const Ten
   const Scratch<int> counts(context_, Distinct::words_for(chunks));
 
   const auto dropped = static_cast<uint32_t>(table_rows);
-  const UnsortedIds unsorted = {Indices(ids), count, padding_id, dropped};
+  const UnsortedIds unsorted = {Indices(ids), count, terms.padding_id, dropped};
   const SortedIds sorted = {keys.data(), slots.data(), chunks, dropped,
                             Distinct(counts.data(), chunks, context_.tickets())};
   (chunks <= block_sort_chunks ? sort_in_block : sort_on_device)(context_, unsorted, sorted);
@@ -152,7 +155,8 @@ RowSparse Embeddings::sum_by_id(const Tensor& ids, const Tensor& grad, const Ten
   with_lane_groups(width, has_aligned_rows(grad), [&](auto groups) {
     const LaunchShape shape = groups.one_group_each(chunks);
     const Scratch<float> carried(context_, shape.grid.x * width);
-    const BagGradients gradients = {grad.data<float>(), optional_data<float>(scales),
+    const BagGradients gradients = {grad.data<float>(), optional_data<float>(terms.scales),
+                                    optional_data<float>(terms.weights),
                                     static_cast<unsigned>(count / grad.size(0))};
 
     launch(context_, sum_chunks_kernel<groups.n>, shape, SparseRows::of(result), carried.data(), sorted,

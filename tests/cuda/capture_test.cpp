@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <tandem/core/internal/kernels/embedding.h>
+
 #include "gpu.h"
 
 using namespace tandem;
@@ -175,7 +177,7 @@ TEST_CASE("a captured embedding step follows new ids, with either sort") {
 
     const auto add_twice = [](const Tensor& to, const Tensor& at, const Tensor& values) {
       detail::Backend& kernels = detail::backend(to);
-      const RowSparse rows = kernels.embedding.sum_by_id(at, values, {}, 50, detail::no_id);
+      const RowSparse rows = kernels.embedding.sum_by_id({at, values, {}, detail::no_id}, 50);
       kernels.index.add_rows(to, kernels.embedding.merge(std::vector{rows, rows}, 50));
     };
     const auto graph = runtime().capture([&] { add_twice(table, ids, grad); });

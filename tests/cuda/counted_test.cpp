@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <tandem/core/internal/elementwise.h>
+#include <tandem/core/internal/kernels/embedding.h>
 
 #include "gpu.h"
 #include "gpusim/counters.h"
@@ -197,7 +198,7 @@ TEST_CASE("the backward of a usual batch of ids takes three launches, and a merg
   const Tensor grad = ones({1024, 4}, here());
   RowSparse rows;
 
-  CHECK(count([&] { rows = gpu().embedding.sum_by_id(ids, grad, {}, 30'000, 0); }).total("/launches") == 3);
+  CHECK(count([&] { rows = gpu().embedding.sum_by_id({ids, grad, {}, 0}, 30'000); }).total("/launches") == 3);
   CHECK(count([&] { gpu().embedding.merge(std::vector{rows, rows}, 30'000); }).total("/launches") == 2);
 }
 

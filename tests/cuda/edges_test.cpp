@@ -1,6 +1,8 @@
 // The sizes at which the CUDA kernels change their ways, against the CPU back end. Most values are small
 // whole numbers, whose sums are exact in any order.
 
+#include <tandem/core/internal/kernels/embedding.h>
+
 #include "gpu.h"
 
 using namespace tandem;
@@ -30,8 +32,8 @@ void check_sum_by_id(const Tensor& ids, int64_t table_rows, int64_t width, int64
   INFO(ids.numel(), " ids, a table of ", table_rows, " x ", width);
   const Tensor grad = whole_numbers({ids.size(0), width});
 
-  check_rows(gpu().embedding.sum_by_id(ids.to(device()), grad.to(device()), {}, table_rows, padding_id),
-             detail::cpu_backend().embedding.sum_by_id(ids, grad, {}, table_rows, padding_id));
+  check_rows(gpu().embedding.sum_by_id({ids.to(device()), grad.to(device()), {}, padding_id}, table_rows),
+             detail::cpu_backend().embedding.sum_by_id({ids, grad, {}, padding_id}, table_rows));
 }
 
 void check_merge(int parts, int64_t ids_each, int64_t table_rows, int64_t width) {
@@ -42,8 +44,8 @@ void check_merge(int parts, int64_t ids_each, int64_t table_rows, int64_t width)
 
   // Any values do, since both back ends add in the order of the parts.
   for (int part = 0; part < parts; ++part) {
-    here.push_back(reference.sum_by_id(randint(0, table_rows, {ids_each}), randn({ids_each, width}), {},
-                                       table_rows, no_id));
+    here.push_back(reference.sum_by_id(
+        {randint(0, table_rows, {ids_each}), randn({ids_each, width}), {}, no_id}, table_rows));
     there.push_back(on_gpu(here.back()));
   }
   check_rows(gpu().embedding.merge(there, table_rows), reference.merge(here, table_rows));

@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <tandem/core/internal/kernels/embedding.h>
+
 #include "gpu.h"
 
 using namespace tandem;
@@ -80,8 +82,8 @@ TEST_CASE("a fault from before a capture is thrown after it") {
 
 TEST_CASE("a table with more rows than the sort's keys can tell apart is refused") {
   const auto backward = [](int64_t rows) {
-    return gpu().embedding.sum_by_id(ids_of({rows - 1, 0, rows - 1}), ones({3, 1}, here()), {}, rows,
-                                     detail::no_id);
+    return gpu().embedding.sum_by_id(
+        {ids_of({rows - 1, 0, rows - 1}), ones({3, 1}, here()), {}, detail::no_id}, rows);
   };
   constexpr int64_t most = (int64_t{1} << 32) - 1;
 

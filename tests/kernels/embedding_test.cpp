@@ -1,6 +1,8 @@
 #include <cmath>
 #include <map>
 
+#include <tandem/core/internal/kernels/embedding.h>
+
 #include "kernel_testing.h"
 
 using namespace tandem;
@@ -122,7 +124,7 @@ void check_sum_by_id(const Bags& bags, bool scaled) {
   const Tensor grads = on_device(grad, {bags.count(), bags.width}, DType::float32, bags.misalignment);
   const Tensor weights = scaled ? on_device(scales, {bags.count()}) : Tensor();
   const RowSparse sums =
-      kernels().embedding.sum_by_id(bags.id_tensor(), grads, weights, bags.table_rows, bags.padding_id);
+      kernels().embedding.sum_by_id({bags.id_tensor(), grads, weights, bags.padding_id}, bags.table_rows);
   check_rows(sums, expected, std::min(slots, bags.table_rows), 1e-5);
 }
 
@@ -205,8 +207,8 @@ TEST_CASE("sum_by_id repeats bit for bit") {
   const Tensor ids = on_device(zipf_ids(600, 5, 1), {600}, DType::int64);
   const Tensor grad = on_device(sample(600 * 8, 2), {600, 8});
 
-  const RowSparse first = kernels().embedding.sum_by_id(ids, grad, {}, 5, no_id);
-  const RowSparse second = kernels().embedding.sum_by_id(ids, grad, {}, 5, no_id);
+  const RowSparse first = kernels().embedding.sum_by_id({ids, grad, {}, no_id}, 5);
+  const RowSparse second = kernels().embedding.sum_by_id({ids, grad, {}, no_id}, 5);
   CHECK_EQUAL(first.values, second.values);
 }
 

@@ -6,10 +6,15 @@
 
 namespace tandem::detail {
 
+struct TableTerms;
+
 /// A float32 gradient. With `ids` it is a RowSparse's two tensors; without, it has its parameter's shape.
 struct Gradient {
   Tensor values;
   Tensor ids;
+
+  /// In place of both, for a fused update only: sorted terms, which it sums as it goes.
+  const TableTerms* terms = nullptr;
 };
 
 /// One parameter's part in an optimizer step. All that can change between steps is on the device, so a
