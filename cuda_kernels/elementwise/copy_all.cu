@@ -9,6 +9,9 @@
 namespace tandem::detail::cuda {
 namespace {
 
+/// A longer copy fills the GPU by itself, and the ordinary kernel gives a thread more to do.
+constexpr int64_t most_words_in_shared_launch = 1 << 20;
+
 /// Evenly spaced runs of bytes, which move in the widest words that their alignment allows.
 struct CopyJob {
   char* out;
@@ -34,10 +37,14 @@ std::optional<CopyJob> as_runs(const TensorCopy& copy) {
 
   const int64_t element = size_of(out.dtype());
   const int64_t run_bytes = (has_long_runs ? layout.sizes[0] : 1) * element;
+  const auto pitch = [&](int operand) {
+    return layout.rank > outer ? layout.strides[operand][outer] * element : 0;
+  };
+
   CopyJob job = {.out = static_cast<char*>(out.raw_data()),
                  .in = static_cast<const char*>(in.raw_data()),
-                 .out_pitch = layout.strides[0][outer] * element,
-                 .in_pitch = layout.strides[1][outer] * element};
+                 .out_pitch = pitch(0),
+                 .in_pitch = pitch(1)};
 
   const uintptr_t addresses = reinterpret_cast<uintptr_t>(job.out) | reinterpret_cast<uintptr_t>(job.in);
   job.word_bytes = 1 << std::countr_zero(addresses | job.out_pitch | job.in_pitch | run_bytes | 16);
@@ -80,7 +87,8 @@ void Elementwise::copy_all(std::span<const TensorCopy> copies) {
   for (const TensorCopy& copy : copies) {
     if (copy.out.numel() == 0) continue;
 
-    if (const std::optional<CopyJob> job = copies.size() > 1 ? as_runs(copy) : std::nullopt) {
+    const std::optional<CopyJob> job = copies.size() > 1 ? as_runs(copy) : std::nullopt;
+    if (job && job->words <= most_words_in_shared_launch) {
       jobs.push_back(*job);
     } else {
       copy.out.copy_(copy.in);
