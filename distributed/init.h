@@ -12,7 +12,8 @@ enum class DeviceKind {
   cuda,
 };
 
-/// What carries tensors that are on a GPU. CPU tensors always go through Gloo.
+/// What carries tensors that are on a GPU. On the host, tensors go through shared memory within a machine,
+/// and through Gloo between machines.
 enum class Transport {
   automatic,  ///< NCCL if every rank has a GPU of its own, else Gloo.
   nccl,

@@ -2,18 +2,21 @@ find_package(Gloo CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 tandem_module(comm USES launch HEADERS captured_step.h group.h init.h SOURCES
+  arguments.cpp
   call.cpp
   captured_step.cpp
   devices.cpp
   group.cpp
   group_impl.cpp
   init.cpp
-  gloo/collectives.cpp
-  gloo/exchange.cpp
-  gloo/link.cpp
-  gloo/mesh.cpp
-  gloo/reduce.cpp
-  gloo/transport.cpp)
+  host/collectives.cpp
+  host/exchange.cpp
+  host/gloo_link.cpp
+  host/mesh.cpp
+  host/reduce.cpp
+  host/rings.cpp
+  host/segment.cpp
+  host/transport.cpp)
 
 target_link_libraries(tandem_comm PRIVATE gloo Threads::Threads)
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <string_view>
 
 #include <tandem/core/internal/fail.h>
@@ -38,12 +39,12 @@ std::string arguments_text(const Call& call) {
   std::string tensor = text(" of ", call.dtype, " ", sizes_of(call));
 
   switch (call.kind) {
-    case CallKind::all_reduce: return text(" (", op_name(call.op), ")", tensor);
-    case CallKind::reduce_scatter:
+    case CallKind::all_reduce:
+    case CallKind::reduce_scatter: return text(" (", op_name(call.op), ")", tensor);
     case CallKind::all_gather: return tensor;
     case CallKind::broadcast: return text(tensor, " from rank ", call.from);
     case CallKind::transfer: return text(tensor, " from rank ", call.from, " to rank ", call.to);
-    case CallKind::exchange: return "";
+    case CallKind::exchange: return call.dim == 0 ? "" : tensor;
     case CallKind::ragged: return text(" of rows of ", sizes_of(call), " bytes");
     case CallKind::bytes: return call.count == 0 ? "" : text(" of ", call.count, " bytes");
   }
@@ -59,11 +60,15 @@ int Team::position_of(int rank) const {
 Call::Call(CallKind kind, const char* name, const Team& team)
     : name(label_of(name)), group(label_of(team.name)), group_id(team.id), kind(kind) {}
 
-Call::Call(CallKind kind, const char* name, const Team& team, const Tensor& tensor) : Call(kind, name, team) {
-  count = tensor.numel();
-  dim = static_cast<int32_t>(tensor.dim());
-  dtype = tensor.dtype();
-  std::copy_n(tensor.shape().begin(), std::min(dim, max_sizes), sizes.begin());
+Call::Call(CallKind kind, const char* name, const Team& team, const Tensor& tensor)
+    : Call(kind, name, team, tensor.dtype(), tensor.shape()) {}
+
+Call::Call(CallKind kind, const char* name, const Team& team, DType dtype, const Shape& shape)
+    : Call(kind, name, team) {
+  this->dtype = dtype;
+  count = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  dim = static_cast<int32_t>(shape.size());
+  std::copy_n(shape.begin(), std::min(dim, max_sizes), sizes.begin());
 }
 
 std::byte* data_of(const Tensor& tensor) {
@@ -71,7 +76,9 @@ std::byte* data_of(const Tensor& tensor) {
 }
 
 size_t bytes_in(const Work& work) {
-  size_t bytes = work.call.bytes();
+  if (work.call.kind != CallKind::exchange) return work.call.bytes();
+
+  size_t bytes = 0;
   for (const std::span<const Parcel> parcels : {work.sends, work.receives}) {
     for (const Parcel& parcel : parcels) {
       bytes += parcel.tensor.nbytes();

@@ -43,6 +43,9 @@ struct Call {
   Call(CallKind kind, const char* name, const Team& team);
   Call(CallKind kind, const char* name, const Team& team, const Tensor& tensor);
 
+  /// A size of -1 stands for one that may differ by rank.
+  Call(CallKind kind, const char* name, const Team& team, DType dtype, const Shape& shape);
+
   Label name = {};
   Label group = {};
   uint64_t group_id = 0;
@@ -69,7 +72,7 @@ struct Parcel {
   Tensor tensor;
 };
 
-/// A call with its memory. A reduction works in place.
+/// A call with its memory. An all-reduce works in place.
 struct Work {
   Call call;
   std::shared_ptr<const Team> team;

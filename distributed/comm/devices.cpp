@@ -34,6 +34,14 @@ std::string allowed_cores() {
   return {reinterpret_cast<const char*>(&cores), sizeof(cores)};
 }
 
+bool allows_shared_memory() {
+  const std::string value = environment_variable("TANDEM_SHARED_MEMORY");
+  if (!value.empty() && value != "0" && value != "1") {
+    fail("dist::init: TANDEM_SHARED_MEMORY is '", value, "', but must be 0 or 1");
+  }
+  return value != "0";
+}
+
 /// A test aid: each rank poses as a host of its own, so that NCCL accepts ranks that share a GPU.
 void pose_as_separate_host(int rank) {
   setenv("NCCL_HOSTID", text("tandem-rank-", rank).c_str(), 1);
@@ -89,8 +97,33 @@ Neighbours find_neighbours(GroupImpl& world) {
   const auto own = hosts.begin() + world.rank();
   const std::vector<std::string> cores = world.all_gather_text(call_name, *own + allowed_cores());
 
-  return {.index = static_cast<int>(std::count(hosts.begin(), own, *own)),
+  std::vector<int> ranks;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    if (hosts[rank] == *own) ranks.push_back(rank);
+  }
+
+  return {.ranks = ranks,
+          .index = static_cast<int>(std::count(hosts.begin(), own, *own)),
           .on_same_cores = static_cast<int>(std::count(cores.begin(), cores.end(), cores[world.rank()]))};
+}
+
+void share_memory(GroupImpl& world, const Neighbours& neighbours, Mesh& mesh) {
+  const std::vector<int>& ranks = neighbours.ranks;
+  const bool is_wanted = allows_shared_memory() && ranks.size() > 1;
+  const size_t bytes = is_wanted ? Rings::bytes_for(static_cast<int>(ranks.size())) : 0;
+
+  auto segment = std::make_unique<Segment>();
+  const bool is_first = neighbours.index == 0;
+  const std::string address =
+      world.all_gather_text(call_name, is_wanted && is_first ? segment->create(bytes) : "")[ranks[0]];
+  if (is_wanted && !is_first) segment->open(address, bytes);
+
+  const std::vector<std::string> answers = world.all_gather_text(call_name, segment->data() ? "ready" : "");
+  segment->withdraw();
+
+  if (std::all_of(ranks.begin(), ranks.end(), [&](int rank) { return answers[rank] == "ready"; })) {
+    mesh.use_rings(std::move(segment), ranks);
+  }
 }
 
 bool uses_gpu(const dist::InitOptions& options) {

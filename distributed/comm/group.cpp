@@ -1,8 +1,7 @@
 #include <tandem/core/factories.h>
-#include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
-#include <tandem/distributed/comm/call.h>
+#include <tandem/distributed/comm/arguments.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/group.h>
 
@@ -10,26 +9,6 @@ namespace tandem::dist {
 namespace {
 
 using namespace detail;
-
-/// Host work would be done once, during the capture, and left out of every replay.
-void refuse_under_capture(const char* call, const Group& group) {
-  if (group.size() > 1 && backend(group.device()).runtime.is_capturing()) {
-    fail(call, ": it runs on the host, so it cannot be part of a captured step");
-  }
-}
-
-/// The tensor outside autograd, once it is known to suit the group.
-Tensor checked(const char* call, const Group& group, const Tensor& tensor) {
-  if (!tensor.defined()) fail(call, ": the tensor is undefined");
-
-  if (tensor.device().is_cpu()) {
-    refuse_under_capture(call, group);
-  } else if (tensor.device() != group.device()) {
-    fail(call, ": the tensor is on ", tensor.device(), ", but group '", group.name(), "' is on ",
-         group.device());
-  }
-  return tensor.detach();
-}
 
 void check_rank(const char* call, const Group& group, int rank) {
   if (rank < 0 || rank >= group.size()) {
@@ -40,6 +19,18 @@ void check_rank(const char* call, const Group& group, int rank) {
 void check_peer(const char* call, const Group& group, int peer) {
   check_rank(call, group, peer);
   if (peer == group.rank()) fail(call, ": rank ", peer, " cannot be its own peer");
+}
+
+void check_op(const char* call, ReduceOp op) {
+  if (op < ReduceOp::sum || op > ReduceOp::min) fail(call, ": ", static_cast<int>(op), " is no ReduceOp");
+}
+
+int64_t rows_for_each_rank(const char* call, const Group& group, const Tensor& tensor) {
+  if (tensor.size(0) % group.size() != 0) {
+    fail(call, ": dimension 0 of ", tensor.shape(), " cannot be cut into equal parts for the ", group.size(),
+         " ranks of group '", group.name(), "'");
+  }
+  return tensor.size(0) / group.size();
 }
 
 /// Lets `write` change the elements of `tensor` as a contiguous one.
@@ -81,14 +72,13 @@ const std::string& Group::name() const {
 }
 
 void Group::all_reduce(const Tensor& tensor, ReduceOp op) const {
-  if (op < ReduceOp::sum || op > ReduceOp::min) fail("all_reduce: ", static_cast<int>(op), " is no ReduceOp");
-
-  write_in_place("all_reduce", checked("all_reduce", *this, tensor),
+  check_op("all_reduce", op);
+  write_in_place("all_reduce", checked_for("all_reduce", *this, tensor),
                  [&](const Tensor& packed) { impl_->all_reduce(packed, op, true); });
 }
 
 Tensor Group::all_gather(const Tensor& tensor) const {
-  const Tensor packed = checked("all_gather", *this, tensor).contiguous();
+  const Tensor packed = checked_for("all_gather", *this, tensor).contiguous();
 
   Shape shape = packed.shape();
   shape.insert(shape.begin(), size());
@@ -98,9 +88,73 @@ Tensor Group::all_gather(const Tensor& tensor) const {
   return gathered;
 }
 
+Tensor Group::reduce_scatter(const Tensor& tensor, ReduceOp op) const {
+  const char* call = "reduce_scatter";
+  check_op(call, op);
+
+  const Tensor packed = checked_rows(call, *this, tensor);
+  Tensor part = empty(with_rows(packed, rows_for_each_rank(call, *this, packed)), packed.options());
+
+  impl_->reduce_scatter(part, packed, op);
+  return part;
+}
+
+Tensor Group::all_to_all(const Tensor& tensor) const {
+  const char* call = "all_to_all";
+  const Tensor packed = checked_rows(call, *this, tensor);
+  const int64_t rows = rows_for_each_rank(call, *this, packed);
+  Tensor result = empty(packed.shape(), packed.options());
+
+  PooledVector<Parcel> sends;
+  PooledVector<Parcel> receives;
+  for (int peer = 0; peer < size(); ++peer) {
+    sends.push_back({peer, packed.slice(0, peer * rows, (peer + 1) * rows)});
+    receives.push_back({peer, result.slice(0, peer * rows, (peer + 1) * rows)});
+  }
+
+  impl_->exchange_parts(call, packed.dtype(), packed.shape(), sends, receives);
+  return result;
+}
+
+std::vector<Tensor> Group::all_to_all(const std::vector<Tensor>& parts) const {
+  const char* call = "all_to_all";
+  if (std::ssize(parts) != size()) {
+    fail(call, ": there are ", parts.size(), " parts, but group '", name(), "' has ", size(), " ranks");
+  }
+
+  PooledVector<Parcel> sends;
+  PooledVector<int64_t> own_rows;
+  for (int peer = 0; peer < size(); ++peer) {
+    const Tensor part = checked_rows(call, *this, parts[peer]);
+    const Tensor& first = parts[0];
+
+    if (with_rows(part, 0) != with_rows(first, 0) || part.dtype() != first.dtype() ||
+        part.device() != first.device()) {
+      fail(call, ": the parts may differ only in their first size, but part 0 is ", first.dtype(), " ",
+           first.shape(), " on ", first.device(), ", and part ", peer, " is ", part.dtype(), " ",
+           part.shape(), " on ", part.device());
+    }
+    sends.push_back({peer, part});
+    own_rows.push_back(part.size(0));
+  }
+
+  PooledVector<int64_t> rows(own_rows.size() * size());  // By sender, then receiver.
+  impl_->all_gather_bytes(call, rows.data(), own_rows.data(), size() * sizeof(int64_t));
+
+  std::vector<Tensor> results;
+  PooledVector<Parcel> receives;
+  for (int peer = 0; peer < size(); ++peer) {
+    results.push_back(empty(with_rows(parts[0], rows[peer * size() + rank()]), parts[0].options()));
+    receives.push_back({peer, results.back()});
+  }
+
+  impl_->exchange_parts(call, parts[0].dtype(), with_rows(parts[0], -1), sends, receives);
+  return results;
+}
+
 void Group::broadcast(const Tensor& tensor, int root) const {
   check_rank("broadcast", *this, root);
-  const Tensor plain = checked("broadcast", *this, tensor);
+  const Tensor plain = checked_for("broadcast", *this, tensor);
 
   if (root == rank()) return impl_->broadcast(plain.contiguous(), root);
   write_in_place("broadcast", plain, [&](const Tensor& packed) { impl_->broadcast(packed, root); });
@@ -113,12 +167,12 @@ void Group::barrier() const {
 
 void Group::send(const Tensor& tensor, int to) const {
   check_peer("send", *this, to);
-  impl_->send(checked("send", *this, tensor).contiguous(), to);
+  impl_->send(checked_for("send", *this, tensor).contiguous(), to);
 }
 
 void Group::receive(const Tensor& tensor, int from) const {
   check_peer("receive", *this, from);
-  write_in_place("receive", checked("receive", *this, tensor),
+  write_in_place("receive", checked_for("receive", *this, tensor),
                  [&](const Tensor& packed) { impl_->receive(packed, from); });
 }
 

@@ -42,7 +42,7 @@ std::string text_in(const Tensor& characters) {
 }
 
 /// The exchange of a rank that is alone.
-void copy_parcels(const char* call, std::span<const Parcel> sends, std::span<const Parcel> receives) {
+void copy_parcels(const Call& call, std::span<const Parcel> sends, std::span<const Parcel> receives) {
   const auto take_next = [](std::span<const Parcel>& parcels) -> const Tensor* {
     while (!parcels.empty()) {
       const Tensor& first = std::exchange(parcels, parcels.subspan(1)).front().tensor;
@@ -57,8 +57,8 @@ void copy_parcels(const char* call, std::span<const Parcel> sends, std::span<con
     if (!from && !to) return;
 
     if (!from || !to || from->nbytes() != to->nbytes()) {
-      fail(call, ": a rank sends itself a parcel of ", from ? from->nbytes() : 0, " bytes, and expects ",
-           to ? to->nbytes() : 0);
+      fail(title(call), ": a rank sends itself a parcel of ", from ? from->nbytes() : 0,
+           " bytes, and expects ", to ? to->nbytes() : 0);
     }
     if (from->raw_data() != to->raw_data())
       reinterpret(*to, from->dtype(), from->shape()).copy_(from->detach());
@@ -106,21 +106,21 @@ Handle GroupImpl::issue_all_gather(const Tensor& gathered, const Tensor& tensor,
   return {};
 }
 
-Handle GroupImpl::issue_exchange(const char* call, std::span<const Parcel> sends,
+Handle GroupImpl::issue_exchange(const Call& call, std::span<const Parcel> sends,
                                  std::span<const Parcel> receives, CallMode mode) {
   const std::span<const Parcel> some = sends.empty() ? receives : sends;
   const Device device = some.empty() ? device_ : some[0].tensor.device();
 
   for (const std::span<const Parcel> parcels : {sends, receives}) {
     for (const auto& [peer, tensor] : parcels) {
-      if (peer < 0 || peer >= size_) fail(call, ": there is no rank ", peer, " in group '", name(), "'");
-      if (tensor.device() != device) fail(call, ": the parcels are on ", device, " and on ", tensor.device());
+      if (peer < 0 || peer >= size_) fail(title(call), ": there is no rank ", peer);
+      if (tensor.device() != device)
+        fail(title(call), ": the parcels are on ", device, " and on ", tensor.device());
     }
   }
 
   if (size_ > 1) {
-    return issue(
-        {{Call(CallKind::exchange, call, *team_), team_, nullptr, nullptr, sends, receives}, mode, device});
+    return issue({{call, team_, nullptr, nullptr, sends, receives}, mode, device});
   }
 
   if (mode != CallMode::overlapped) join();
@@ -134,7 +134,10 @@ Handle GroupImpl::start_all_reduce(const Tensor& tensor, dist::ReduceOp op) {
 
 Handle GroupImpl::start_reduce_scatter(const Tensor& tensor) {
   if (size_ == 1) return {};
-  return issue(Call(CallKind::reduce_scatter, "reduce_scatter", *team_, tensor), tensor, tensor,
+
+  const int64_t count = tensor.numel() / size_;
+  const Tensor own = reinterpret(tensor, tensor.dtype(), {count}, rank_ * count * size_of(tensor.dtype()));
+  return issue(Call(CallKind::reduce_scatter, "reduce_scatter", *team_, tensor), own, tensor,
                CallMode::overlapped);
 }
 
@@ -144,7 +147,7 @@ Handle GroupImpl::start_all_gather(const Tensor& gathered, const Tensor& tensor)
 
 Handle GroupImpl::start_exchange(const char* call, std::span<const Parcel> sends,
                                  std::span<const Parcel> receives) {
-  return issue_exchange(call, sends, receives, CallMode::overlapped);
+  return issue_exchange(Call(CallKind::exchange, call, *team_), sends, receives, CallMode::overlapped);
 }
 
 void GroupImpl::wait(Handle call) {
@@ -168,7 +171,25 @@ void GroupImpl::all_gather(const Tensor& gathered, const Tensor& tensor, bool ch
 
 void GroupImpl::exchange(const char* call, std::span<const Parcel> sends, std::span<const Parcel> receives,
                          bool checked) {
-  issue_exchange(call, sends, receives, checked ? CallMode::checked : CallMode::blocking);
+  issue_exchange(Call(CallKind::exchange, call, *team_), sends, receives,
+                 checked ? CallMode::checked : CallMode::blocking);
+}
+
+void GroupImpl::reduce_scatter(const Tensor& part, const Tensor& tensor, dist::ReduceOp op) {
+  if (size_ == 1) {
+    join();
+    part.copy_(tensor);
+    return;
+  }
+
+  Call call(CallKind::reduce_scatter, "reduce_scatter", *team_, tensor);
+  call.op = op;
+  issue(call, part, tensor, CallMode::checked);
+}
+
+void GroupImpl::exchange_parts(const char* call, DType dtype, const Shape& shape,
+                               std::span<const Parcel> sends, std::span<const Parcel> receives) {
+  issue_exchange(Call(CallKind::exchange, call, *team_, dtype, shape), sends, receives, CallMode::checked);
 }
 
 void GroupImpl::broadcast(const Tensor& tensor, int root) {
@@ -197,7 +218,7 @@ PooledVector<Tensor> GroupImpl::all_gather_ragged(std::span<const Tensor> parts,
   if (parts.size() > HostCollectives::max_parts) fail(call, ": ", parts.size(), " parts are too many");
   if (size_ == 1) return {parts.begin(), parts.end()};
 
-  return Turn()->gloo.when_idle().all_gather_ragged(call, *team_, parts);
+  return Turn()->host.when_idle().all_gather_ragged(call, *team_, parts);
 }
 
 void GroupImpl::all_gather_bytes(const char* call, void* gathered, const void* mine, size_t bytes) {
@@ -229,6 +250,10 @@ std::vector<std::string> GroupImpl::all_gather_text(const char* call, const std:
 bool GroupImpl::can_capture() const {
   return backend(device_).runtime.can_capture() &&
          (size_ == 1 || session()->transport_for(*team_, device_).can_capture());
+}
+
+bool GroupImpl::shares_memory() const {
+  return size_ > 1 && session()->mesh.shares_memory(*team_);
 }
 
 std::shared_ptr<GroupImpl> GroupImpl::split(const std::string& name) {

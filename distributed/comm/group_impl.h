@@ -13,7 +13,7 @@ namespace tandem::detail {
 /// takes effect after every call that was made or started before it, on any group.
 ///
 /// Tensors are contiguous, of any dtype, and on the CPU or the group's device. Nothing here checks that.
-/// Calls through Gloo are compared across ranks. Those through NCCL are only if `checked`, which makes the
+/// Calls on the host are compared across ranks. Those through NCCL are only if `checked`, which makes the
 /// host wait for the other ranks' hosts.
 class GroupImpl {
  public:
@@ -27,7 +27,7 @@ class GroupImpl {
 
   // These return at once, and the work overlaps whatever the caller does until it waits. The work sees what
   // was queued on the device before the call. The tensors are kept alive, and must be left alone, until the
-  // wait. A GPU tensor that goes through Gloo is first copied to the host, which waits for the GPU but for no
+  // wait. Without NCCL a GPU tensor is first copied to the host, which waits for the GPU but for no
   // rank.
 
   Handle start_all_reduce(const Tensor& tensor, dist::ReduceOp op = dist::ReduceOp::sum);
@@ -53,8 +53,8 @@ class GroupImpl {
   /// Waits for all that was started on any group.
   static void join();
 
-  // These equal a start and a `join`. Gloo runs them on the calling thread, which saves two hand-offs: use
-  // them for the last call of a step, and whenever there is nothing to overlap.
+  // These equal a start and a `join`. On the host they run on the calling thread, which saves two hand-offs:
+  // use them for the last call of a step, and whenever there is nothing to overlap.
 
   void all_reduce(const Tensor& tensor, dist::ReduceOp op = dist::ReduceOp::sum, bool checked = false);
   void all_gather(const Tensor& gathered, const Tensor& tensor, bool checked = false);
@@ -62,6 +62,13 @@ class GroupImpl {
                 bool checked = false);
 
   // These are always checked.
+
+  /// Reduces this rank's among the size() equal parts of `tensor` into `part`.
+  void reduce_scatter(const Tensor& part, const Tensor& tensor, dist::ReduceOp op);
+
+  /// An exchange of parts of a tensor, whose `dtype` and `shape` are compared too. A size of -1 is left open.
+  void exchange_parts(const char* call, DType dtype, const Shape& shape, std::span<const Parcel> sends,
+                      std::span<const Parcel> receives);
 
   void broadcast(const Tensor& tensor, int root);
   void send(const Tensor& tensor, int to);
@@ -81,6 +88,9 @@ class GroupImpl {
   /// Whether calls with tensors on the group's device can be recorded in a graph.
   bool can_capture() const;
 
+  /// Whether all its calls on the host go through shared memory.
+  bool shares_memory() const;
+
   std::shared_ptr<GroupImpl> split(const std::string& name);
 
  private:
@@ -88,7 +98,7 @@ class GroupImpl {
   Handle issue(const Call& call, const Tensor& output, const Tensor& input, CallMode mode);
   Handle issue_all_reduce(const Tensor& tensor, dist::ReduceOp op, CallMode mode);
   Handle issue_all_gather(const Tensor& gathered, const Tensor& tensor, CallMode mode);
-  Handle issue_exchange(const char* call, std::span<const Parcel> sends, std::span<const Parcel> receives,
+  Handle issue_exchange(const Call& call, std::span<const Parcel> sends, std::span<const Parcel> receives,
                         CallMode mode);
 
   std::shared_ptr<const Team> team_;

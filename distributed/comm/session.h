@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include <tandem/distributed/comm/gloo/transport.h>
+#include <tandem/distributed/comm/host/transport.h>
 
 namespace tandem::detail {
 
@@ -15,7 +15,7 @@ struct Session {
       : world(std::move(all)),
         store(std::move(joined_store)),
         mesh(store, world, address, deadline),
-        gloo(mesh) {}
+        host(mesh) {}
 
   Transport& transport_for(const Team& team, Device device) const {
     return **std::find_if(transports.rbegin(), transports.rend(),
@@ -25,8 +25,8 @@ struct Session {
   const std::shared_ptr<const Team> world;
   Store store;
   Mesh mesh;
-  GlooTransport gloo;
-  std::vector<Transport*> transports = {&gloo};  ///< A call takes the last that carries it.
+  HostTransport host;
+  std::vector<Transport*> transports = {&host};  ///< A call takes the last that carries it.
 
   std::atomic<bool> in_call = false;
 };

@@ -1,7 +1,10 @@
 # What groups do, once for each way that tensors travel.
-tandem_test_program(groups_tests collectives_test.cpp exchange_test.cpp faults_test.cpp overlap_test.cpp)
+tandem_test_program(groups_tests collectives_test.cpp exchange_test.cpp faults_test.cpp overlap_test.cpp
+  shared_memory_test.cpp)
 tandem_cpu_test(groups.cpu COMMAND groups_tests --device=cpu)
-tandem_cuda_test(groups.gloo COMMAND groups_tests --device=cuda)
+tandem_cpu_test(groups.cpu_gloo COMMAND groups_tests --device=cpu --source-file-exclude=*shared_memory*)
+tandem_cuda_test(groups.gloo COMMAND groups_tests --device=cuda --source-file-exclude=*shared_memory*)
+set_property(TEST groups.cpu_gloo APPEND PROPERTY ENVIRONMENT TANDEM_SHARED_MEMORY=0)
 
 # How ranks start, meet and end.
 add_executable(scenario scenario.cpp)
@@ -33,7 +36,7 @@ if(NOT TANDEM_WITH_NCCL)
   return()
 endif()
 
-tandem_cuda_test(groups.nccl GPUS 4 COMMAND groups_tests --device=cuda)
+tandem_cuda_test(groups.nccl GPUS 4 COMMAND groups_tests --device=cuda --source-file-exclude=*shared_memory*)
 set_tests_properties(groups.nccl PROPERTIES ENVIRONMENT TANDEM_TEST_TRANSPORT=nccl)
 
 # What only NCCL does.

@@ -68,7 +68,7 @@ TEST_CASE("every rank gets the same bits from a sum that rounds") {
       CHECK_EQUAL(everyones[rank], values);
     }
 
-    // Through Gloo, how a tensor is cut up does not matter either.
+    // On the host, how a tensor is cut up does not matter either.
     CHECK_CLOSE(first_part, values.slice(0, 0, 100), uses_nccl() ? 1e-6 : 0);
   };
   on_ranks(4, body, with_deadline());
@@ -99,6 +99,91 @@ TEST_CASE("all_gather and broadcast take every dtype and size") {
       check(count, DType::float32);
     }
   });
+}
+
+TEST_CASE("reduce_scatter gives each rank its part of the reduction, and leaves its argument alone") {
+  on_worlds([](const Group& world) {
+    const auto check = [&](int64_t rows, DType dtype, ReduceOp op) {
+      const int64_t count = world.size() * rows * 2;
+      const Tensor values = pattern_on(world, count, dtype).reshape({world.size() * rows, 2});
+
+      const Tensor reduced = reduced_pattern(world.size(), count, dtype, op).reshape({world.size(), rows, 2});
+      CHECK_EQUAL(world.reduce_scatter(values, op), reduced[world.rank()]);
+      CHECK_EQUAL(values.reshape({count}), pattern(world.rank(), count, dtype));
+    };
+
+    for (const DType dtype : all_dtypes) {
+      check(3, dtype, ReduceOp::sum);
+    }
+    check(0, DType::float32, ReduceOp::sum);
+    check(1, DType::int32, ReduceOp::min);
+    check(17001, DType::float32, ReduceOp::max);
+  });
+}
+
+TEST_CASE("all_to_all sends part r of a tensor to rank r") {
+  on_worlds([](const Group& world) {
+    for (const int64_t rows : {0, 1, 9001}) {
+      // A view: it is the transpose of the pattern.
+      const auto tensor_of = [&](int rank, Device device) {
+        return pattern(rank, 2 * world.size() * rows, DType::int64)
+            .to(device)
+            .reshape({2, world.size() * rows})
+            .transpose();
+      };
+
+      std::vector<Tensor> expected;
+      for (int rank = 0; rank < world.size(); ++rank) {
+        expected.push_back(
+            tensor_of(rank, Device::cpu()).slice(0, world.rank() * rows, (world.rank() + 1) * rows));
+      }
+      CHECK_EQUAL(world.all_to_all(tensor_of(world.rank(), world.device())), cat(expected));
+    }
+  });
+}
+
+TEST_CASE("all_to_all takes a list of unequal parts, empty ones too") {
+  on_worlds([](const Group& world) {
+    const auto part = [](int from, int to) {
+      const int64_t rows = std::array{2, 0, 7001}[(from + 2 * to) % 3];
+      return pattern(from + 3 * to, rows * 3, DType::bfloat16).reshape({rows, 3});
+    };
+
+    for (const Device device : {world.device(), Device::cpu()}) {
+      std::vector<Tensor> parts;
+      for (int rank = 0; rank < world.size(); ++rank) {
+        parts.push_back(part(world.rank(), rank).to(device));
+      }
+
+      const std::vector<Tensor> received = world.all_to_all(parts);
+      REQUIRE(std::ssize(received) == world.size());
+      for (int rank = 0; rank < world.size(); ++rank) {
+        CHECK_EQUAL(received[rank], part(rank, world.rank()));
+      }
+    }
+  });
+}
+
+TEST_CASE("parts that do not fit the group or each other are refused") {
+  const auto body = [](const Group& world) {
+    const auto values = [&](const Shape& shape) { return zeros(shape, {.device = world.device()}); };
+    const int64_t width = 2 + world.rank();
+
+    CHECK_ERROR(world.all_to_all(values({3, 4})),
+                "dimension 0 of [3, 4] cannot be cut into equal parts for the 2 ranks");
+    CHECK_ERROR(world.reduce_scatter(values({5})), "reduce_scatter: dimension 0 of [5]");
+    CHECK_ERROR(world.reduce_scatter(values({})), "reduce_scatter: the tensor is a scalar");
+    CHECK_ERROR(world.all_to_all(std::vector{values({1})}),
+                "there are 1 parts, but group 'world' has 2 ranks");
+    CHECK_ERROR(world.all_to_all({values({1, 2}), values({1, 3})}), "and part 1 is float32 [1, 3]");
+    CHECK_ERROR(world.all_to_all({values({1}), Tensor()}), "all_to_all: the tensor is undefined");
+
+    CHECK_ERROR(world.all_to_all(values({2, width})), "rank 1: all_to_all of float32 [2, 3]");
+    CHECK_ERROR(world.all_to_all({values({0, width}), values({1, width})}),
+                "rank 1: all_to_all of float32 [-1, 3]");
+    CHECK_ERROR(world.reduce_scatter(values({2, width})), "rank 1: reduce_scatter (sum) of float32 [2, 3]");
+  };
+  on_ranks(2, body, with_deadline());
 }
 
 TEST_CASE("a tensor goes from sender to receiver while a third rank does not take part") {

@@ -21,6 +21,15 @@ class Hosts(Case):
     def test_tandem_run_on_two_hosts(self) -> None:
         self.check_sums(4, *self.tandem_run(self.network(2), "", "nothing 0"))
 
+    def test_ranks_share_memory_within_a_host_and_use_gloo_between_hosts(self) -> None:
+        network = self.network(3)
+        world = f"WORLD_SIZE=5 MASTER_ADDR={network.address(0)} MASTER_PORT=29500"
+        ranks = [f"{world} RANK={rank} TANDEM_SHARED_MEMORY={int(rank != 3)}" for rank in range(5)]
+
+        jobs = [self.rank(network, rank % 3, ranks[rank], "large-sum 0") for rank in range(5)]
+        self.check_sums(5, *jobs)
+        self.assertEqual(["shares memory" in job.output for job in jobs], [False, True, False, False, True])
+
     def test_three_hosts_restart_together(self) -> None:
         jobs = self.tandem_run(self.network(3), "--max-restarts 1", "fail-on-first-attempt 0 5")
         self.check_sums(6, *jobs)

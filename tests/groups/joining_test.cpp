@@ -141,10 +141,14 @@ TEST_CASE("with no supervisor, the survivors of a failure name its first cause")
     check_single_cause(outcomes[2], cause);
   };
 
-  check_survivors("throw", "rank 1 failed: the disk is full");
-  check_survivors("throw-uncaught", "rank 1 failed: uncaught exception: nobody catches this");
-  check_survivors("exit", "rank 1 failed: it exited with status 3");
-  check_survivors("kill", "rank 1 died or was cut off");
+  for (const char* shares_memory : {"0", "1"}) {
+    const Variable way("TANDEM_SHARED_MEMORY", shares_memory);
+
+    check_survivors("throw", "rank 1 failed: the disk is full");
+    check_survivors("throw-uncaught", "rank 1 failed: uncaught exception: nobody catches this");
+    check_survivors("exit", "rank 1 failed: it exited with status 3");
+    check_survivors("kill", "rank 1 died or was cut off");
+  }
 }
 
 TEST_CASE("a launcher's bad variables are named") {

@@ -117,6 +117,22 @@ TEST_CASE("a graph exchanges between ranks that had nothing for each other befor
   on_ranks(3, body, nccl_with_deadline());
 }
 
+TEST_CASE("a graph replays all_to_all and reduce_scatter") {
+  const auto body = [](const Group& world) {
+    const Tensor input = zeros({2}, {.device = world.device()});
+    Tensor output;
+    const auto step = [&] { output = world.reduce_scatter(world.all_to_all(input)); };
+
+    step();
+    const auto graph = capture_with_collectives(world.device(), step);
+
+    input.copy_(tensor({1.0, 2.0}) * (world.rank() + 1));
+    graph->launch();
+    CHECK(output.item() == 3 * (world.rank() + 1));
+  };
+  on_ranks(2, body, nccl_with_deadline());
+}
+
 TEST_CASE("a capture that fails after a call was started leaves the group usable") {
   const auto body = [](const Group& world) {
     const Tensor values = pattern_on(world, 3);

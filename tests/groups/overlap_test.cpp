@@ -6,6 +6,15 @@ using detail::GroupImpl;
 using detail::Handle;
 using dist::Group;
 
+namespace {
+
+/// Of float32: enough for a call to run in the background.
+int64_t large_count(const Group& group) {
+  return group.impl().shares_memory() && group.device().is_cpu() ? 1 << 20 : 50000;
+}
+
+}  // namespace
+
 TEST_CASE("started calls on several groups finish in order at the join") {
   const auto body = [](const Group& world) {
     const Group team = world.split(world.rank() < 2 ? "pair" : "single");
@@ -50,7 +59,7 @@ TEST_CASE("a reduce-scatter sums each rank's part, and leaves the others") {
 
 TEST_CASE("a started call waits for no rank, and goes on without a join") {
   const auto body = [](const Group& world) {
-    const Tensor values = pattern_on(world, 50000);
+    const Tensor values = pattern_on(world, large_count(world));
 
     // Rank 1 begins only once rank 0's start has returned, and rank 0 joins only once rank 1 has finished.
     if (world.rank() == 0) {
@@ -64,16 +73,16 @@ TEST_CASE("a started call waits for no rank, and goes on without a join") {
       synchronize(world.device());
       raise_flag("finished");
     }
-    CHECK_EQUAL(values, reduced_pattern(2, 50000));
+    CHECK_EQUAL(values, reduced_pattern(2, large_count(world)));
   };
   on_ranks(2, body, with_deadline());
 }
 
 TEST_CASE("waiting for one call does not wait for a later one") {
   const auto body = [](const Group& world) {
-    // Gloo leaves a small call to the thread that waits, and runs a large one in the background.
-    for (const int64_t first_count : {3, 50000}) {
-      for (const int64_t later_count : {5, 60000}) {
+    // On the host a small call is left to the thread that waits, and a large one runs in the background.
+    for (const int64_t first_count : {int64_t{3}, large_count(world)}) {
+      for (const int64_t later_count : {int64_t{5}, large_count(world) + 10}) {
         const Tensor first = pattern_on(world, first_count);
         const Tensor later = pattern_on(world, later_count);
         const std::string flag = std::to_string(first_count + later_count);
@@ -120,7 +129,7 @@ TEST_CASE("waiting for a call finishes the earlier ones, and a second wait does 
 
 TEST_CASE("a call that fails on the host spares the earlier ones, and fails the later ones") {
   const auto body = [](const Group& world) {
-    for (const int64_t count : {3, 50000}) {
+    for (const int64_t count : {int64_t{3}, large_count(world)}) {
       const Tensor first = pattern(world.rank(), count);
       const Handle first_call = world.impl().start_all_reduce(first);
       const Handle unequal_call = world.impl().start_all_reduce(zeros({count + world.rank()}));

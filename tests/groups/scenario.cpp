@@ -104,6 +104,21 @@ void print_socket_addresses() {
   }
 }
 
+/// Takes many messages on every link. Also says whether this rank shares memory.
+void check_large_sum(const dist::Group& world) {
+  const Tensor values = full({1000001}, world.rank() + 1);
+  world.all_reduce(values);
+
+  const float expected = static_cast<float>(world.size() * (world.size() + 1)) / 2;
+  if (values.to_vector<float>() != std::vector(values.numel(), expected))
+    throw Error("the large sum is wrong");
+
+  std::ifstream map("/proc/self/maps");
+  for (std::string line; std::getline(map, line);) {
+    if (line.find("memfd:tandem") != std::string::npos) std::printf("rank %d shares memory\n", world.rank());
+  }
+}
+
 void run(const std::string& event, int ranks, int victim, double deadline) {
   const bool is_started_rank = std::getenv("TANDEM_STARTED_RANK") != nullptr;
   if (event == "throw-before-init" && is_started_rank) throw Error("there is no such file");
@@ -124,6 +139,7 @@ void run(const std::string& event, int ranks, int victim, double deadline) {
   if (event == "train-and-save") train_and_save(world, false);
   if (event == "count-signals") train_and_save(world, true);
   if (event == "threads") std::printf("%d threads\n", num_threads());
+  if (event == "large-sum") check_large_sum(world);
   if (event == "sockets") print_socket_addresses();
 
   if (event == "kill-while-others-compute") {

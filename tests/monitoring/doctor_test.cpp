@@ -178,6 +178,7 @@ TEST_SUITE("simulated-gpus") {
 
     CHECK(found.ids == "no_nccl");
     CHECK(found.json["all_reduce"]["transport"] == "Gloo");
+    CHECK(found.json["all_reduce"]["shared_memory"] == true);
   }
 
   TEST_CASE("a peer link that loses data is found at start-up, with advice on ACS") {

@@ -140,7 +140,7 @@ void look_at_ranks(const Trials& trials, Findings& findings) {
   }
   if (ranks.results.at("transport") != "NCCL") {
     findings.push_back(
-        {"no_nccl", warning, "Gradients travel through the host's memory and Gloo, not through NCCL.",
+        {"no_nccl", warning, "Gradients travel through the host's memory, not through NCCL.",
          "Install NCCL 2.18 or newer and build again. Slices of one GPU (MIG) cannot use it."});
   }
   if (const std::string parts = parts_for(trials); !parts.empty()) {

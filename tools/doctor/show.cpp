@@ -35,8 +35,8 @@ std::string gpu_text(const VisibleGpu& gpu) {
 }
 
 std::string all_reduce_text(const ProbeOutcome& ranks) {
-  const std::string start =
-      text("All-reduce through ", ranks.results.at("transport"), ": the sums are right");
+  const std::string way = ranks.has("shared_memory") ? "shared memory" : ranks.results.at("transport");
+  const std::string start = text("All-reduce through ", way, ": the sums are right");
   if (!ranks.has("bandwidth")) return start + ".\n";
 
   return text(start, ". One number takes ", std::lround(ranks.number("latency") * 1e6), " µs, and ",
@@ -64,6 +64,7 @@ Json all_reduce_json(const ProbeOutcome& ranks) {
   if (!ranks.has("transport")) return {};
 
   Json all_reduce = {{"transport", ranks.results.at("transport")},
+                     {"shared_memory", ranks.has("shared_memory")},
                      {"bytes", std::llround(ranks.number("bytes"))}};
   if (ranks.has("bandwidth")) {
     all_reduce["latency_seconds"] = ranks.number("latency");

@@ -64,6 +64,7 @@ void report_all_reduce(const dist::Group& world, int64_t bytes) {
   if (world.rank() != 0) return;
 
   print_result("transport", world.impl().can_capture() ? "NCCL" : "Gloo");
+  if (!world.impl().can_capture() && world.impl().shares_memory()) print_result("shared_memory", "yes");
   print_result("bytes", text(bytes));
   if (is_simulated(device_name(world.device()))) return;
 

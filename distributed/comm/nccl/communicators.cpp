@@ -63,10 +63,10 @@ ncclResult_t issue(const Work& work, ncclComm_t communicator, cudaStream_t strea
       return ncclAllReduce(input, output, count, type, nccl_op(call), communicator, stream);
     case CallKind::all_gather: return ncclAllGather(input, output, count, type, communicator, stream);
 
-    case CallKind::reduce_scatter: {
-      std::byte* own = output + call.bytes() / team->size() * team->position_of(team->self);
-      return ncclReduceScatter(input, own, count / team->size(), type, nccl_op(call), communicator, stream);
-    }
+    case CallKind::reduce_scatter:
+      return ncclReduceScatter(input, output, count / team->size(), type, nccl_op(call), communicator,
+                               stream);
+
     case CallKind::broadcast: {
       std::byte* data = is_source ? const_cast<std::byte*>(input) : output;
       return ncclBroadcast(data, data, count, type, team->position_of(call.from), communicator, stream);
@@ -153,7 +153,7 @@ void Communicators::create(const std::shared_ptr<const Team>& team) {
   throw_if_failed();
 
   auto* id_bytes = reinterpret_cast<std::byte*>(&id);
-  setup_.gloo.when_idle().run({call, team, id_bytes, id_bytes});
+  setup_.host.when_idle().run({call, team, id_bytes, id_bytes});
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tandem/distributed/comm/gloo/transport.h>
+#include <tandem/distributed/comm/host/transport.h>
 
 // A build without NCCL links stubs for these.
 namespace tandem::detail {
@@ -10,7 +10,7 @@ struct NcclSetup {
   double deadline;
   std::shared_ptr<const Team> world;
   Mesh& mesh;
-  GlooTransport& gloo;
+  HostTransport& host;
   Store& store;  ///< The watchdog's thread takes it over.
 };
 

@@ -71,7 +71,7 @@ class NcclTransport final : public Transport {
   Handle start(Request request) override {
     request.work.call.through_nccl = true;
     if (request.mode == CallMode::checked)
-      setup_.gloo.when_idle().agree(request.work.call, *request.work.team);
+      setup_.host.when_idle().agree(request.work.call, *request.work.team);
 
     if (request.work.call.kind == CallKind::exchange) connect_pairs(request.work);
 

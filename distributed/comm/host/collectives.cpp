@@ -3,8 +3,8 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/waits.h>
-#include <tandem/distributed/comm/gloo/mailbox.h>
-#include <tandem/distributed/comm/gloo/reduce.h>
+#include <tandem/distributed/comm/host/mailbox.h>
+#include <tandem/distributed/comm/host/reduce.h>
 #include <tandem/distributed/launch/ranks_text.h>
 
 namespace tandem::detail {
@@ -78,7 +78,7 @@ void HostCollectives::run(const Work& work) {
     case CallKind::exchange: return exchange(work);
     case CallKind::ragged: break;  // Its result has no memory until the sizes have come.
   }
-  fail(title(work.call), ": Gloo cannot start this kind of call");
+  fail(title(work.call), ": the host cannot start this kind of call");
 }
 
 void HostCollectives::all_reduce(const Work& work) {
@@ -107,10 +107,10 @@ void HostCollectives::all_reduce(const Work& work) {
 }
 
 template <class Slice>
-void HostCollectives::reduce_slices(const Work& work, const Slice& slice) {
+void HostCollectives::reduce_slices(const Work& work, const Slice& slice, std::byte* result) {
   const Call& call = work.call;
   const Team& team = *work.team;
-  const std::span<std::byte> own = slice(team.position_of(team.self));
+  const std::span<const std::byte> own = slice(team.position_of(team.self));
 
   swap(call, team, [&](int peer, int position) {
     return Swap{peer, slice(position), {mailbox(peer).payload.data(), own.size()}};
@@ -120,7 +120,7 @@ void HostCollectives::reduce_slices(const Work& work, const Slice& slice) {
   for (const int rank : team.ranks) {
     sources_.push_back(rank == team.self ? own.data() : mailbox(rank).payload.data());
   }
-  reduce(own.data(), sources_, own.size() / size_of(call.dtype), call.dtype, call.op);
+  reduce(result, sources_, own.size() / size_of(call.dtype), call.dtype, call.op);
 }
 
 /// Each rank collects and reduces one slice of the block, and sends the result back. That moves as few bytes
@@ -136,7 +136,7 @@ void HostCollectives::all_reduce_block(const Work& work, std::byte* block, size_
   };
   const std::span<std::byte> own = slice(team.position_of(team.self));
 
-  reduce_slices(work, slice);
+  reduce_slices(work, slice, own.data());
   swap(call, team, [&](int peer, int position) { return Swap{peer, own, slice(position)}; });
 }
 
@@ -147,9 +147,10 @@ void HostCollectives::reduce_scatter(const Work& work) {
   agree(work.call, *work.team);
 
   for (size_t start = 0; start < part_bytes; start += most_bytes) {
-    reduce_slices(work, [&](int position) {
-      return std::span(work.output + position * part_bytes + start, std::min(most_bytes, part_bytes - start));
-    });
+    const auto slice = [&](int position) {
+      return std::span(work.input + position * part_bytes + start, std::min(most_bytes, part_bytes - start));
+    };
+    reduce_slices(work, slice, work.output + start);
   }
 }
 

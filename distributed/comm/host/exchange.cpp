@@ -1,25 +1,25 @@
 // The collectives whose sizes differ by rank.
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/hash.h>
 #include <tandem/core/internal/waits.h>
-#include <tandem/distributed/comm/gloo/mailbox.h>
+#include <tandem/distributed/comm/host/mailbox.h>
 
 namespace tandem::detail {
 namespace {
 
-uint64_t scrambled(uint64_t bits) {
-  bits = (bits ^ (bits >> 32)) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 29)) * 0xbf58476d1ce4e5b9;
-  return bits ^ (bits >> 32);
-}
-
 template <class Byte>
 uint64_t hash_of_sizes(int from, int to, const std::vector<std::span<Byte>>& runs) {
-  uint64_t hash = scrambled((uint64_t{1} + from) << 32 | to);
+  Hash hash;
+  hash.add(from);
+  hash.add(to);
   for (const std::span<Byte>& run : runs) {
-    hash = scrambled(hash + run.size());
+    hash.add(run.size());
   }
-  return hash;
+
+  // Mixes the last size as well as the others, lest two misfits cancel in the sum.
+  hash.add(runs.size());
+  return hash.value();
 }
 
 /// The sizes of what one rank sends to another, or expects from it, out of rows of (is a send, peer, bytes).

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include <tandem/distributed/comm/gloo/collectives.h>
+#include <tandem/distributed/comm/host/collectives.h>
 
 namespace tandem::detail {
 
@@ -13,10 +13,10 @@ struct HostCollectives::Mailbox {
   Call call;
   std::array<int64_t, max_parts> rows;  ///< Of a ragged all-gather's parts.
   uint64_t balance;                     ///< Of an exchange: see `balance_of`.
-  alignas(64) std::array<std::byte, Link::max_message_bytes - header_bytes> payload;
+  alignas(64) std::array<std::byte, GlooLink::max_message_bytes - header_bytes> payload;
 
   std::span<std::byte> message(size_t payload_bytes) {
-    static_assert(sizeof(Mailbox) == Link::max_message_bytes);
+    static_assert(sizeof(Mailbox) == GlooLink::max_message_bytes);
     return {reinterpret_cast<std::byte*>(this), header_bytes + payload_bytes};
   }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <tandem/distributed/comm/gloo/runs.h>
+#include <tandem/distributed/comm/host/runs.h>
 #include <tandem/distributed/launch/store/client.h>
 
 namespace gloo::transport {
@@ -19,17 +19,17 @@ namespace tandem::detail {
 /// the socket, where the default mode hands every message to a thread and asks the receiver's leave first.
 ///
 /// `send` and `receive` throw what Gloo throws.
-class Link {
+class GlooLink {
  public:
   /// A message of up to this size fits in the socket, so it can be sent before the peer starts to read.
   static constexpr size_t max_message_bytes = 128 * 1024;
 
   /// One link for each rank of the world, null for this one. Gloo listens on `address` until they stand.
-  static std::vector<std::unique_ptr<Link>> connect_all(Store& store, const std::string& address, int rank,
-                                                        int size, const Deadline& deadline);
+  static std::vector<std::unique_ptr<GlooLink>> connect_all(Store& store, const std::string& address,
+                                                            int rank, int size, const Deadline& deadline);
 
-  Link(std::shared_ptr<gloo::transport::Pair> pair, int descriptor, bool is_lower_rank);
-  ~Link();
+  GlooLink(std::shared_ptr<gloo::transport::Pair> pair, int descriptor, bool is_lower_rank);
+  ~GlooLink();
 
   /// To wait on. It stays valid after Gloo has closed its own.
   const Socket& socket() const { return socket_; }

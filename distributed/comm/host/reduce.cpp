@@ -2,7 +2,7 @@
 #include <array>
 
 #include <tandem/core/internal/functors.h>
-#include <tandem/distributed/comm/gloo/reduce.h>
+#include <tandem/distributed/comm/host/reduce.h>
 
 namespace tandem::detail {
 namespace {

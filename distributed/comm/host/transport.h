@@ -4,7 +4,7 @@
 #include <exception>
 #include <mutex>
 
-#include <tandem/distributed/comm/gloo/collectives.h>
+#include <tandem/distributed/comm/host/collectives.h>
 #include <tandem/distributed/comm/transport.h>
 
 namespace tandem::detail {
@@ -12,9 +12,9 @@ namespace tandem::detail {
 /// Runs large overlapped calls on the process's one communication thread, and leaves the others to the thread
 /// that waits for them. Tensors on a GPU go through the host. It is never destroyed, since its thread may be
 /// waiting for a peer when the process exits.
-class GlooTransport final : public Transport {
+class HostTransport final : public Transport {
  public:
-  explicit GlooTransport(Mesh& mesh) : collectives_(mesh) {}
+  explicit HostTransport(Mesh& mesh) : mesh_(mesh), collectives_(mesh) {}
 
   bool carries(const Team&, Device) const override { return true; }
   Handle start(Request request) override;
@@ -49,11 +49,13 @@ class GlooTransport final : public Transport {
   static Pending stage(const Request& request);
   static void unstage(const Pending& call);
 
+  bool is_worth_a_thread(const Request& request) const;
   void run_in_background();
   void run_next(std::unique_lock<std::mutex>& lock);
   void finish(int64_t number);
   void release(int64_t number);
 
+  Mesh& mesh_;
   HostCollectives collectives_;
   bool has_thread_ = false;
 

@@ -70,7 +70,7 @@ class Runs {
 using Source = Runs<const std::byte>;
 using Sink = Runs<std::byte>;
 
-/// One message to a peer, and the place for one from it, which may turn out shorter if it fits a mailbox.
+/// One message to a peer, and the place for one from it, which may be shorter if it is a call's opening.
 /// Either may be empty.
 struct Swap {
   int peer;

@@ -11,7 +11,7 @@
 #include <netinet/tcp.h>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/distributed/comm/gloo/link.h>
+#include <tandem/distributed/comm/host/gloo_link.h>
 #include <tandem/distributed/launch/process.h>
 
 namespace tandem::detail {
@@ -79,8 +79,8 @@ std::map<std::pair<std::string, std::string>, int> open_connections() {
   return connections;
 }
 
-std::vector<std::unique_ptr<Link>> links_of(const std::shared_ptr<gloo::Context>& context,
-                                            StoreForGloo& store) {
+std::vector<std::unique_ptr<GlooLink>> links_of(const std::shared_ptr<gloo::Context>& context,
+                                                StoreForGloo& store) {
   const int rank = context->rank;
 
   for (int peer = 0; peer < context->size; ++peer) {
@@ -92,7 +92,7 @@ std::vector<std::unique_ptr<Link>> links_of(const std::shared_ptr<gloo::Context>
   }
 
   const auto connections = open_connections();
-  std::vector<std::unique_ptr<Link>> links(context->size);
+  std::vector<std::unique_ptr<GlooLink>> links(context->size);
 
   for (int peer = 0; peer < context->size; ++peer) {
     if (peer == rank) continue;
@@ -102,15 +102,15 @@ std::vector<std::unique_ptr<Link>> links_of(const std::shared_ptr<gloo::Context>
 
     const auto found = connections.find({pair->address().str(), {far_end.begin(), far_end.end()}});
     if (found == connections.end()) fail("there is no direct connection to rank ", peer);
-    links[peer] = std::make_unique<Link>(pair, found->second, rank < peer);
+    links[peer] = std::make_unique<GlooLink>(pair, found->second, rank < peer);
   }
   return links;
 }
 
 }  // namespace
 
-std::vector<std::unique_ptr<Link>> Link::connect_all(Store& store, const std::string& address, int rank,
-                                                     int size, const Deadline& deadline) {
+std::vector<std::unique_ptr<GlooLink>> GlooLink::connect_all(Store& store, const std::string& address,
+                                                             int rank, int size, const Deadline& deadline) {
   survive_broken_pipes();  // Gloo's write to a dead peer raises SIGPIPE
 
   try {
@@ -131,7 +131,7 @@ std::vector<std::unique_ptr<Link>> Link::connect_all(Store& store, const std::st
   }
 }
 
-Link::Link(std::shared_ptr<transport::Pair> pair, int descriptor, bool is_lower_rank)
+GlooLink::GlooLink(std::shared_ptr<transport::Pair> pair, int descriptor, bool is_lower_rank)
     : pair_(std::move(pair)), last_words_(max_last_words + 1) {
   checked_system_call("fcntl", fcntl(descriptor, F_SETFD, FD_CLOEXEC));
   socket_ = Socket(checked_system_call("fcntl", fcntl(descriptor, F_DUPFD_CLOEXEC, 0)));
@@ -152,9 +152,9 @@ Link::Link(std::shared_ptr<transport::Pair> pair, int descriptor, bool is_lower_
   incoming_last_words_ = pair_->createRecvBuffer(2 + in, last_words_.data(), max_last_words);
 }
 
-Link::~Link() = default;
+GlooLink::~GlooLink() = default;
 
-void Link::set_timeout(double seconds) {
+void GlooLink::set_timeout(double seconds) {
   const int milliseconds = std::max(1, Deadline(seconds).milliseconds_left());
   const timeval limit = {.tv_sec = milliseconds / 1000, .tv_usec = milliseconds % 1000 * 1000};
 
@@ -165,7 +165,7 @@ void Link::set_timeout(double seconds) {
   if (!is_loopback(socket_.local_host())) socket_.keep_alive(seconds);
 }
 
-void Link::send(Source& bytes) {
+void GlooLink::send(Source& bytes) {
   const size_t size = std::min(bytes.size(), max_message_bytes);
   const bool is_one_run = Source(bytes).take(size).size() == size;
 
@@ -178,7 +178,7 @@ void Link::send(Source& bytes) {
   outgoing_->waitSend();
 }
 
-void Link::receive(Sink& space) {
+void GlooLink::receive(Sink& space) {
   const size_t size = std::min(space.size(), max_message_bytes);
   const bool is_one_run = Sink(space).take(size).size() == size;
   if (!is_one_run) packed_.resize(max_message_bytes);
@@ -188,7 +188,7 @@ void Link::receive(Sink& space) {
   if (!is_one_run) space.fill_from({packed_.data(), size});
 }
 
-std::string Link::peek() const {
+std::string GlooLink::peek() const {
   std::string bytes(2 * max_message_bytes, '\0');
   const ssize_t count = recv(socket_.descriptor(), bytes.data(), bytes.size(), MSG_PEEK | MSG_DONTWAIT);
 
@@ -196,7 +196,7 @@ std::string Link::peek() const {
   return bytes;
 }
 
-void Link::close(const std::string& last_words) noexcept {
+void GlooLink::close(const std::string& last_words) noexcept {
   try {
     if (socket_.wait_for(POLLOUT, Deadline(seconds_for_last_words))) {
       BufferAccess::aim(*outgoing_last_words_, last_words.data(),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tandem/distributed/comm/gloo/mesh.h>
+#include <tandem/distributed/comm/host/mesh.h>
 
 namespace tandem::detail {
 
@@ -47,9 +47,9 @@ class HostCollectives {
   void compare_openings(const Call& call, const Team& team);
   [[noreturn]] void refuse(const Call& call, const Team& team);
 
-  /// Each rank reduces `slice(its position in the team)` of all ranks into its own. A slice fits a mailbox.
+  /// Each rank reduces `slice(its position in the team)` of all ranks into `result`. A slice fits a mailbox.
   template <class Slice>
-  void reduce_slices(const Work& work, const Slice& slice);
+  void reduce_slices(const Work& work, const Slice& slice, std::byte* result);
 
   /// Exchanges `swap_with(rank, position in team)` with each of the call's other ranks.
   template <class SwapWith>

@@ -2,13 +2,10 @@
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/waits.h>
-#include <tandem/distributed/comm/gloo/transport.h>
+#include <tandem/distributed/comm/host/transport.h>
 
 namespace tandem::detail {
 namespace {
-
-/// A smaller call takes less time than handing it to another thread and back.
-constexpr size_t least_bytes_to_overlap = 64 * 1024;
 
 bool is_on_gpu(const Tensor& tensor) {
   return tensor.defined() && tensor.device().is_cuda();
@@ -25,7 +22,7 @@ void transfer(const Tensor& to, const Tensor& from) {
 }  // namespace
 
 /// The same call on host memory, which the result keeps alive.
-GlooTransport::Pending GlooTransport::stage(const Request& request) {
+HostTransport::Pending HostTransport::stage(const Request& request) {
   const auto& [work, mode, device, output, input] = request;
 
   Pending call = {.work = work, .output = output, .host_input = host_stand_in(input)};
@@ -50,7 +47,7 @@ GlooTransport::Pending GlooTransport::stage(const Request& request) {
   return call;
 }
 
-void GlooTransport::unstage(const Pending& call) {
+void HostTransport::unstage(const Pending& call) {
   if (is_on_gpu(call.output)) transfer(call.output, call.host_output);
 
   for (size_t i = 0; i < call.receives.size(); ++i) {
@@ -58,7 +55,7 @@ void GlooTransport::unstage(const Pending& call) {
   }
 }
 
-Handle GlooTransport::start(Request request) {
+Handle HostTransport::start(Request request) {
   const Work& work = request.work;
   const CallMode mode = request.mode;
   if (backend(request.device).runtime.is_capturing()) {
@@ -72,7 +69,7 @@ Handle GlooTransport::start(Request request) {
   }
 
   Pending call = stage(request);
-  const bool wakes_thread = mode == CallMode::overlapped && bytes_in(work) >= least_bytes_to_overlap;
+  const bool wakes_thread = mode == CallMode::overlapped && is_worth_a_thread(request);
   {
     const std::lock_guard lock(mutex_);
     pending_.push_back(std::move(call));
@@ -87,7 +84,7 @@ Handle GlooTransport::start(Request request) {
   return {this, started_};
 }
 
-void GlooTransport::wait(int64_t number) {
+void HostTransport::wait(int64_t number) {
   if (number > dropped_ && number <= released_) return;
 
   const Wait wait(Awaited::ranks);
@@ -104,20 +101,27 @@ void GlooTransport::wait(int64_t number) {
   release(number);
 }
 
-void GlooTransport::wait_for_all() {
+void HostTransport::wait_for_all() {
   if (started_ > released_) wait(started_);
 }
 
-std::unique_ptr<Graph> GlooTransport::capture(Device device, const std::function<void()>& work) {
+std::unique_ptr<Graph> HostTransport::capture(Device device, const std::function<void()>& work) {
   return backend(device).runtime.capture(work);
 }
 
-HostCollectives& GlooTransport::when_idle() {
+HostCollectives& HostTransport::when_idle() {
   wait_for_all();
   return collectives_;
 }
 
-void GlooTransport::run_in_background() {
+/// A small call takes less time than handing it to another thread and back. Between CPU ranks that share
+/// memory, a call is nothing but copying, for which that thread would take a core from the kernels.
+bool HostTransport::is_worth_a_thread(const Request& request) const {
+  const bool only_copies = request.device.is_cpu() && mesh_.shares_memory(*request.work.team);
+  return bytes_in(request.work) >= (only_copies ? 4 << 20 : 64 << 10);
+}
+
+void HostTransport::run_in_background() {
   std::unique_lock lock(mutex_);
 
   while (true) {
@@ -128,7 +132,7 @@ void GlooTransport::run_in_background() {
   }
 }
 
-void GlooTransport::run_next(std::unique_lock<std::mutex>& lock) {
+void HostTransport::run_next(std::unique_lock<std::mutex>& lock) {
   if (failed_ == 0) {
     const Work work = std::move(pending_[finished_ - released_].work);
     running_ = true;
@@ -149,7 +153,7 @@ void GlooTransport::run_next(std::unique_lock<std::mutex>& lock) {
 }
 
 /// Runs the calls up to `number` here, unless the communication thread is at them.
-void GlooTransport::finish(int64_t number) {
+void HostTransport::finish(int64_t number) {
   std::unique_lock lock(mutex_);
   awaited_ = number;
   work_done_.wait(lock, [&] { return finished_ >= number || !running_; });
@@ -168,7 +172,7 @@ void GlooTransport::finish(int64_t number) {
   if (finished_ < overlapped_) work_came_.notify_one();
 }
 
-void GlooTransport::release(int64_t number) {
+void HostTransport::release(int64_t number) {
   const std::lock_guard lock(mutex_);
   pending_.erase(pending_.begin(), pending_.begin() + (number - released_));
   released_ = number;

@@ -2,16 +2,20 @@
 
 #include <atomic>
 #include <mutex>
-#include <thread>
+#include <optional>
 
 #include <tandem/distributed/comm/call.h>
-#include <tandem/distributed/comm/gloo/link.h>
-#include <tandem/distributed/comm/gloo/runs.h>
+#include <tandem/distributed/comm/host/gloo_link.h>
+#include <tandem/distributed/comm/host/rings.h>
+#include <tandem/distributed/comm/host/spinner.h>
 #include <tandem/distributed/launch/world.h>
 
 namespace tandem::detail {
 
 /// A link to every other rank. All groups share it, which is what keeps a process's calls in one order.
+///
+/// Every link is a connection of Gloo's. Between ranks that share memory, rings carry the messages in its
+/// place, and the connection only tells of the peer's end.
 class Mesh {
  public:
   Mesh(Store& store, const World& world, const std::string& address, const Deadline& deadline);
@@ -19,11 +23,17 @@ class Mesh {
   int size() const { return static_cast<int>(links_.size()); }
   void set_deadline(double seconds);
 
-  /// Lets the thread that made the mesh spin briefly before it sleeps. For ranks with a core to themselves.
-  void allow_spinning() { may_spin_ = true; }
+  /// Lets the thread that made the mesh keep its core while it waits briefly.
+  void note_own_core() { spinner_.note_own_core(); }
 
-  /// Does all the swaps and uses them up, for one thread at a time. A missing or lost peer closes the mesh,
-  /// and throws in the name of `call`.
+  /// See Rings. All of `ranks` call it between the same two exchanges.
+  void use_rings(std::unique_ptr<Segment> segment, std::vector<int> ranks);
+
+  /// Whether the rings reach all of the team.
+  bool shares_memory(const Team& team) const;
+
+  /// Does all the swaps, which it reorders and uses up, for one thread at a time. A missing or lost peer
+  /// closes the mesh, and throws in the name of `call`.
   void exchange(const Call& call, std::span<Swap> swaps);
 
   /// Closes the mesh with `cause`, and throws it.
@@ -45,16 +55,22 @@ class Mesh {
   std::string note_on_cut_links() const;
 
  private:
-  void exchange_piece(const Call& call, std::span<Swap> swaps);
-  bool wait_for_any(const Deadline& deadline);
-  bool spin();
+  void send_pieces(const Call& call, std::span<Swap> swaps);
+  void receive_pieces(const Call& call, std::span<Swap> swaps);
+
+  void exchange_through_rings(const Call& call, std::span<const Swap> near, std::span<const Swap> far);
+  void check_on_near_peers(const Call& call, const Rings& rings, const Deadline& deadline,
+                           std::span<const Swap> far);
+
   std::string unread_last_words(int peer) const;
 
-  [[noreturn]] void miss_deadline(const Call& call, const std::vector<int>& missing);
-  [[noreturn]] void lose(const Call& call, int peer, const Deadline& deadline, const std::exception& error);
+  [[noreturn]] void miss_deadline(const Call& call, std::vector<int> missing);
+  [[noreturn]] void lose(const Call& call, int peer, const Deadline& deadline, const char* reason);
 
   const int rank_;
-  std::vector<std::unique_ptr<Link>> links_;
+  std::vector<std::unique_ptr<GlooLink>> links_;
+  std::optional<Rings> rings_;
+  Spinner spinner_;
   double deadline_ = 0;
 
   std::vector<pollfd> awaited_;  ///< One for each swap; negative once nothing is to come.
@@ -62,11 +78,6 @@ class Mesh {
   std::once_flag closing_;
   std::atomic<bool> closed_ = false;
   std::string why_closed_;  ///< Written once, before `closed_`.
-
-  const std::thread::id spinning_thread_ = std::this_thread::get_id();
-  bool may_spin_ = false;
-  int spin_penalty_ = 0;
-  int waits_without_spin_ = 0;
 };
 
 }  // namespace tandem::detail
