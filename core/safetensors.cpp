@@ -93,11 +93,13 @@ void detail::write_safetensors(AtomicFile& file, const SafetensorsLayout& layout
 
 StateDict detail::open_safetensors_state(const std::string& path) {
   const auto file = std::make_shared<const InputFile>(path);
+  const auto open = [file] { return file; };
+
   const Header header = read_safetensors_header(*file);
   StateDict state = {.metadata = header.metadata};
 
   for (const auto& [name, stored] : header.tensors) {
-    const StoredTensor::Part all = {file, stored.offset, checked_numel(path.c_str(), stored.shape)};
+    const StoredTensor::Part all = {open, stored.offset, checked_numel(path.c_str(), stored.shape)};
     state.tensors[name] = stand_in_for({stored.shape, stored.type, {all}});
   }
   for (const auto& [name, stored_as] : header.aliases) {

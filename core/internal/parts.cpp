@@ -42,9 +42,7 @@ void read_in_chunks(const Tensor& destination, const StoredTensor& stored, const
     read(static_cast<std::byte*>(chunk.raw_data()), first, chunk.size(0));
     if (!is_direct) place.copy_(chunk);
   }
-
   mark_changed(destination);
-  stored.check_unchanged();
 }
 
 Tensor tagged_rows(const Tensor& table, const StateDict::Rows& rows) {

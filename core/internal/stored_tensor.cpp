@@ -36,7 +36,7 @@ void StoredTensor::read_run(std::byte* destination, int64_t first, int64_t count
     const int64_t end = std::min(first + count, start + part.elements);
 
     if (begin < end)
-      read_from(part, destination + (begin - first) * size_of(dtype_), begin - start, end - begin);
+      read_run_from(part, begin - start, destination + (begin - first) * size_of(dtype_), end - begin);
     start += part.elements;
   }
 }
@@ -62,25 +62,26 @@ void StoredTensor::read_rows(std::byte* destination, int64_t first, int64_t stri
   }
 }
 
-void StoredTensor::check_unchanged() const {
-  for (const Part& part : parts_) {
-    part.file->check_unchanged();
-  }
-}
-
-void StoredTensor::read_from(const Part& part, std::byte* destination, int64_t first, int64_t count) const {
-  const int64_t offset = part.offset + first * type_.bytes;
-  if (is_native_) return part.file->read(destination, count * type_.bytes, offset);
+void StoredTensor::read_from(const InputFile& file, int64_t offset, std::byte* destination,
+                             int64_t count) const {
+  if (is_native_) return file.read(destination, count * type_.bytes, offset);
 
   std::vector<std::byte> stored(count * type_.bytes);
-  part.file->read(stored.data(), std::ssize(stored), offset);
-  decode_elements(destination, stored.data(), count, type_, part.file->path(), offset);
+  file.read(stored.data(), std::ssize(stored), offset);
+  decode_elements(destination, stored.data(), count, type_, file.path(), offset);
+}
+
+void StoredTensor::read_run_from(const Part& part, int64_t first, std::byte* destination,
+                                 int64_t count) const {
+  const std::shared_ptr<const InputFile> file = part.open();
+  read_from(*file, part.offset + first * type_.bytes, destination, count);
+  file->check_unchanged();
 }
 
 void StoredTensor::read_rows_from(const Part& part, Progression from, std::byte* destination, Progression to,
                                   int64_t count) const {
   if (from.step == 1 && to.step == 1) {
-    return read_from(part, destination + to.first * row_bytes_, from.first * width_, count * width_);
+    return read_run_from(part, from.first * width_, destination + to.first * row_bytes_, count * width_);
   }
 
   // Reading over a gap of less than a disk's sector is cheaper than a call for each row.
@@ -88,17 +89,20 @@ void StoredTensor::read_rows_from(const Part& part, Progression from, std::byte*
   constexpr int64_t most_bytes = 64 << 10;
   const int64_t pitch = from.step * row_bytes_;
   const int64_t at_once = pitch - row_bytes_ < sector ? std::max<int64_t>(1, most_bytes / pitch) : 1;
+
+  const std::shared_ptr<const InputFile> file = part.open();
   std::vector<std::byte> span((at_once - 1) * pitch + row_bytes_);
 
   for (int64_t done = 0; done < count; done += at_once) {
     const int64_t rows = std::min(at_once, count - done);
-    read_from(part, span.data(), (from.first + done * from.step) * width_,
-              ((rows - 1) * from.step + 1) * width_);
+    const int64_t offset = part.offset + (from.first + done * from.step) * width_ * type_.bytes;
+    read_from(*file, offset, span.data(), ((rows - 1) * from.step + 1) * width_);
 
     for (int64_t i = 0; i < rows; ++i) {
       std::memcpy(destination + (to.first + (done + i) * to.step) * row_bytes_, &span[i * pitch], row_bytes_);
     }
   }
+  file->check_unchanged();
 }
 
 }  // namespace tandem::detail

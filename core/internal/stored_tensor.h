@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -12,7 +13,7 @@ namespace tandem::detail {
 class StoredTensor {
  public:
   struct Part {
-    std::shared_ptr<const InputFile> file;
+    std::function<std::shared_ptr<const InputFile>()> open;
     int64_t offset;  ///< In bytes, from the start of the file.
     int64_t elements;
   };
@@ -24,13 +25,10 @@ class StoredTensor {
   const Shape& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
 
-  // These fill host memory with elements of `dtype`.
+  // These fill host memory with elements of `dtype`. They throw if a file was written to meanwhile.
 
   void read_run(std::byte* destination, int64_t first, int64_t count) const;
   void read_rows(std::byte* destination, int64_t first, int64_t stride, int64_t count) const;
-
-  /// Throws if a file was written to since it was opened.
-  void check_unchanged() const;
 
  private:
   /// Every `step`th row of some memory or part, from the row `first` on.
@@ -39,7 +37,8 @@ class StoredTensor {
     int64_t step;
   };
 
-  void read_from(const Part& part, std::byte* destination, int64_t first, int64_t count) const;
+  void read_from(const InputFile& file, int64_t offset, std::byte* destination, int64_t count) const;
+  void read_run_from(const Part& part, int64_t first, std::byte* destination, int64_t count) const;
   void read_rows_from(const Part& part, Progression from, std::byte* destination, Progression to,
                       int64_t count) const;
 

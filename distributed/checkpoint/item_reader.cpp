@@ -44,18 +44,18 @@ Tensor ItemReader::stand_in(const std::string& key, const SavedTensor& saved,
   int64_t elements = 0;
 
   for (const std::string& name : files) {
-    const auto& [file, header] = opened(name);
-    const SafetensorsHeader::Entry& entry = entry_in(header, file->path(), key);
+    const auto& [path, open, header] = known(name);
+    const SafetensorsHeader::Entry& entry = entry_in(header, path, key);
 
     if (!type) type = entry.type;
     if (entry.type.dtype() != saved.dtype || entry.type.kind != type->kind ||
         entry.type.bytes != type->bytes ||
         !is_part_of(saved, entry.shape, std::ssize(parts), std::ssize(files))) {
-      fail("'", key, "' in ", file->path(), " is ", to_string(entry.type), " ", entry.shape,
+      fail("'", key, "' in ", path, " is ", to_string(entry.type), " ", entry.shape,
            ", but the manifest says ", saved.dtype, " ", saved.shape);
     }
 
-    parts.push_back({file, entry.offset, checked_numel(checkpoint_.c_str(), entry.shape)});
+    parts.push_back({open, entry.offset, checked_numel(checkpoint_.c_str(), entry.shape)});
     elements += parts.back().elements;
     identity += text("\n", name, " ", entry.offset);
   }
@@ -70,12 +70,20 @@ Tensor ItemReader::stand_in(const std::string& key, const SavedTensor& saved,
   return tensor;
 }
 
-const ItemReader::OpenFile& ItemReader::opened(const std::string& file) {
-  if (!files_.contains(file)) {
-    const auto input = std::make_shared<const InputFile>(text(checkpoint_, "/", file));
-    files_[file] = {input, read_safetensors_header(*input)};
+const ItemReader::KnownFile& ItemReader::known(const std::string& file) {
+  if (files_.contains(file)) return files_.at(file);
+
+  const auto input = std::make_shared<const InputFile>(text(checkpoint_, "/", file));
+  KnownFile added = {input->path(), [input] { return input; }, read_safetensors_header(*input)};
+
+  // An open file outlasts its deletion. But many ranks write more files than a process may have open.
+  constexpr size_t most_kept_open = 64;
+  if (files_.size() >= most_kept_open) {
+    added.open = [path = input->path(), version = input->version()] {
+      return std::make_shared<const InputFile>(path, version);
+    };
   }
-  return files_.at(file);
+  return files_[file] = std::move(added);
 }
 
 }  // namespace tandem::detail

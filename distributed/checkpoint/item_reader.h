@@ -19,16 +19,17 @@ class ItemReader {
   Tensor of_rank(const std::string& name, const SavedTensor& saved, int rank);
 
  private:
-  struct OpenFile {
-    std::shared_ptr<const InputFile> file;
+  struct KnownFile {
+    std::string path;
+    decltype(StoredTensor::Part::open) open;
     SafetensorsHeader header;
   };
 
   Tensor stand_in(const std::string& key, const SavedTensor& saved, const std::vector<std::string>& files);
-  const OpenFile& opened(const std::string& file);
+  const KnownFile& known(const std::string& file);
 
   std::string checkpoint_;
-  std::map<std::string, OpenFile> files_;
+  std::map<std::string, KnownFile> files_;
   std::map<std::string, Tensor> stand_ins_;
 };
 

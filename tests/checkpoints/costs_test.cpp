@@ -18,11 +18,12 @@ int64_t held_on_host() {
   return memory_stats(Device::cpu()).bytes_in_use;
 }
 
-/// From files, by this process so far. It is 0 if the kernel keeps no count.
+/// By this thread so far, since a process inherits the counts of its ended children. It is 0 if the kernel
+/// has none.
 int64_t bytes_read() {
   std::string label;
   int64_t bytes = 0;
-  std::ifstream("/proc/self/io") >> label >> bytes;
+  std::ifstream("/proc/thread-self/io") >> label >> bytes;
   return bytes;
 }
 

@@ -5,8 +5,8 @@
 using namespace tandem;
 using namespace tandem::test;
 
-// tests/fixtures/checkpoint_v1 was written by `Everything` on two ranks. Never write it again: it stands for
-// the checkpoints that users have.
+// tests/fixtures/checkpoint_v1 was written by `Everything` on two ranks, and checkpoint_v2 by `Tables` on
+// three. Never write them again: they stand for the checkpoints that users have.
 namespace {
 
 /// One of each thing that the format and the library's objects store.
@@ -93,6 +93,35 @@ void check_loads(const dist::Group& world, const std::string& folder) {
   }
 }
 
+/// What version 2 adds: a sharded table, its optimizer state, and another name that only one rank has for it.
+struct Tables {
+  Tables(const dist::Group& world, const std::string& folder)
+      : words(world, 5, 2), sgd(words.parameters(), {.momentum = 0.5}), checkpoint(folder, world) {
+    checkpoint.track(world, {{"words", words}, {"sgd", sgd}});
+
+    team.state.tensors["shared"] = words.weight.detach();
+    if (world.rank() == 0) checkpoint.track(world, {{"team", team}});
+  }
+
+  dist::ShardedTable words;
+  optim::SGD sgd;
+  Box team;
+  dist::Checkpoint checkpoint;
+};
+
+Tensor own_rows_of_ten(const dist::Group& world) {
+  return arange(10).to(DType::float32).reshape({5, 2}).slice(0, world.rank(), 5, world.size());
+}
+
+void check_tables_load(const dist::Group& world, const std::string& folder) {
+  Tables tables(world, folder);
+  REQUIRE(tables.checkpoint.resume());
+
+  CHECK_EQUAL(tables.words.weight, own_rows_of_ten(world));
+  CHECK_EQUAL(tables.team.state.at("shared"), own_rows_of_ten(world));
+  CHECK_EQUAL(tables.sgd.state_dict().at("weight.momentum_buffer"), own_rows_of_ten(world) * 2);
+}
+
 }  // namespace
 
 TEST_CASE("a version 1 checkpoint loads, on the ranks that wrote it and on one") {
@@ -114,8 +143,39 @@ TEST_CASE("what is written today loads the same, and has version 1's files") {
   });
   check_loads(dist::Group(), run.path());
 
+  CHECK(contains(read_file(run.path("step-000000001/manifest.json")), "\"version\": 1"));
   CHECK(run.listing("step-000000001") == "default manifest.json team world");
   CHECK(run.listing("step-000000001/world") ==
         "adam.safetensors data.safetensors model.ranks.safetensors model.safetensors schedule.safetensors "
         "sgd.safetensors sharded.1-of-2.safetensors sharded.2-of-2.safetensors");
+}
+
+TEST_CASE("a version 2 checkpoint loads, on other ranks and on one") {
+  const RunFolder run;
+  if (!is_a_rank()) {
+    std::filesystem::copy(fixture("checkpoint_v2"), run.path(), std::filesystem::copy_options::recursive);
+  }
+
+  on_ranks(2, [&](const dist::Group& world) { check_tables_load(world, run.path()); });
+  check_tables_load(dist::Group(), run.path());
+}
+
+TEST_CASE("a sharded table is written in version 2's files") {
+  const RunFolder run;
+
+  on_ranks(3, [&](const dist::Group& world) {
+    Tables tables(world, run.path());
+    tables.words.weight.backward(own_rows_of_ten(world) * 2);
+    tables.sgd.step();
+    tables.words.weight.detach().copy_(own_rows_of_ten(world));
+    tables.checkpoint.save();
+  });
+  check_tables_load(dist::Group(), run.path());
+
+  CHECK(contains(read_file(run.path("step-000000000/manifest.json")), "\"version\": 2"));
+  CHECK(run.listing("step-000000000/world") ==
+        "sgd.1-of-3.safetensors sgd.2-of-3.safetensors sgd.3-of-3.safetensors "
+        "words.1-of-3.safetensors words.2-of-3.safetensors words.3-of-3.safetensors");
+  CHECK_EQUAL(load(run.path("step-000000000/world/words.2-of-3.safetensors")).at("weight"),
+              tensor({2, 3, 8, 9}).reshape({2, 2}));
 }

@@ -73,3 +73,9 @@ TEST_CASE("inspect shows a checkpoint, and finds damage in it") {
   }
   check_shows({folder.path()}, {"damaged: "}, 1);
 }
+
+TEST_CASE("inspect shows a sharded table whole") {
+  check_shows(
+      {fixture("checkpoint_v2"), "--verify"},
+      {"from 3 ranks", "float32  [5, 2]  40 bytes  rows sharded over 3 files", "every checksum is right"});
+}

@@ -6,6 +6,7 @@
 
 #include <tandem/data/corpus.h>
 #include <tandem/data/formats/formats.h>
+#include <tandem/distributed/checkpoint/item_reader.h>
 
 #include "parsers.h"
 #include "support/testing.h"
@@ -142,6 +143,45 @@ TEST_CASE("a manifest cannot claim more than its files hold by naming one twice"
   std::string manifest = parser.seeds.front();
   manifest.replace(manifest.find(honest), honest.size(), R"([3, 2], "files": ["a", "b", "a"])");
   CHECK_ERROR(parser.read(folder.write("manifest", manifest)), "it has a tensor that is in a twice");
+}
+
+TEST_CASE("any rows and any run of a tensor read back from any number of files") {
+  for (int seed = 0; seed < 120; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const ScratchFolder folder;
+
+    // Now and then there are more files than stay open.
+    const int64_t files = seed % 40 < 2 ? 70 : 1 + dice.below(6);
+    const int64_t rows = files + dice.below(50), width = 1 + dice.below(dice.flip() ? 4 : 200);
+    const Tensor table = arange(rows * width).to(DType::float32).reshape({rows, width});
+    detail::SavedTensor saved = {.shape = table.shape(), .is_interleaved = seed % 2 == 0};
+
+    for (int64_t k = 0; k < files; ++k) {
+      const Tensor run =
+          table.reshape({-1}).slice(0, table.numel() * k / files, table.numel() * (k + 1) / files);
+      const Tensor part = saved.is_interleaved || files == 1 ? table.slice(0, k, rows, files) : run;
+      const std::vector<float> values = part.to_vector();
+
+      const Array array = {{part.shape().begin(), part.shape().end()}, {values.begin(), values.end()}};
+      folder.write(saved.files.emplace_back(std::to_string(k)), safetensors_bytes({{"w", array}}));
+    }
+    const Tensor stand_in = detail::ItemReader(folder.path()).whole("w", saved);
+
+    const int64_t stride = 1 + dice.below(9);
+    const StateDict::Rows wanted = {rows, dice.below(stride), stride};
+    const Tensor own = empty({wanted.count(), width});
+    detail::load_rows(own, stand_in, wanted);
+    CHECK_EQUAL(own, table.slice(0, wanted.first, rows, stride));
+
+    const int64_t first = dice.below(table.numel());
+    const Tensor run = empty({dice.below(table.numel() - first + 1)});
+    detail::load_run(run, stand_in, first);
+    CHECK_EQUAL(run, table.reshape({-1}).slice(0, first, first + run.numel()));
+
+    folder.write(saved.files.back(), "changed");
+    CHECK_ERROR(detail::with_values(stand_in), "truncated");
+  }
 }
 
 TEST_CASE("any range of any array reads back from every binary format") {
