@@ -35,12 +35,20 @@ void count_last_step(const dist::Group& world, const SharedEmbeddingSettings& se
   const TextTask task = load_text_task(settings.task, settings.seed, settings.memory_per_model());
   Trainer trainer(world, task, settings);
 
-  for (int64_t step = 1; step <= settings.steps; ++step) {
-    if (step == settings.steps) gpusim::reset_counters();
+  for (int64_t step = 0; step < settings.steps; ++step) {
+    synchronize(world.device());
+    gpusim::reset_counters();
     trainer.step(trainer.load());
   }
 
-  for (const auto& [name, count] : counts_so_far()) {
+  // The step's kernels have run only after a wait, which is not the step's own.
+  const int64_t waits = counts_so_far().at("waits");
+  synchronize(world.device());
+
+  std::map<std::string, int64_t> counts = counts_so_far();
+  counts["waits"] = waits;
+
+  for (const auto& [name, count] : counts) {
     report.set(name, world.all_gather(tensor<int64_t>({count})).to_vector<int64_t>());
   }
 }

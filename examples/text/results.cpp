@@ -13,6 +13,9 @@ constexpr int64_t words_shown = 5;
 /// Only these can be neighbours, since the vectors of rare words are still mostly noise.
 constexpr int64_t common_words = 3000;
 
+/// So that the search takes less memory than a step.
+constexpr int64_t words_at_once = 250;
+
 /// Everyday English words if the text has them, and otherwise some that are common in it.
 std::vector<int64_t> words_to_show(const data::Vocabulary& vocabulary) {
   std::vector<int64_t> ids;
@@ -62,26 +65,29 @@ void report_tables(const Layout& layout, const WordModels& models, Report& repor
 void print_neighbours(const dist::Group& world, const WordModels& models,
                       const data::Vocabulary& vocabulary) {
   const NoGrad no_grad;
+  const auto directions_of = [&](const Tensor& words) {
+    const auto [rows, ids] = models.words().fetch(words.to(world.device()));
+    const Tensor vectors = embedding(ids, rows).to(Device::cpu());
+    return vectors / sqrt(sum(vectors * vectors, {1}, true) + 1e-12);
+  };
+
   const std::vector<int64_t> shown = words_to_show(vocabulary);
-  const int64_t common = std::min(vocabulary.size(), common_words);
+  const Tensor directions = directions_of(tensor(shown));
 
-  std::vector<int64_t> wanted(common);
-  std::iota(wanted.begin(), wanted.end(), 0);
-  wanted.insert(wanted.end(), shown.begin(), shown.end());
+  const Tensor common = arange(std::min(vocabulary.size(), common_words));
+  const Tensor cosines = empty({std::ssize(shown), common.size(0)});
 
-  const auto [rows, ids] =
-      models.words().fetch(world.rank() == 0 ? tensor(wanted, world.device()) : Tensor());
+  for (int64_t first = 0; first < common.size(0); first += words_at_once) {
+    const int64_t end = std::min(first + words_at_once, common.size(0));
+    cosines.slice(1, first, end)
+        .copy_(matmul(directions, directions_of(common.slice(0, first, end)).transpose()));
+  }
   if (world.rank() != 0) return;
 
-  const Tensor vectors = embedding(ids, rows).to(Device::cpu());
-  const Tensor directions = vectors / sqrt(sum(vectors * vectors, {1}, true) + 1e-12);
-
   std::puts("nearest neighbours:");
-  for (int64_t place = common; const int64_t id : shown) {
-    const Tensor cosines = matmul(directions.slice(0, 0, common), directions[place++]);
-
+  for (int64_t row = 0; const int64_t id : shown) {
     std::string line = "  " + vocabulary.word(id) + ":";
-    for (const int64_t other : nearest(cosines.to_vector(), id)) {
+    for (const int64_t other : nearest(cosines[row++].to_vector(), id)) {
       line += " " + vocabulary.word(other);
     }
     std::puts(line.c_str());
