@@ -24,28 +24,27 @@ class SteadyStep {
 
 }  // namespace
 
-TEST_CASE("on one GPU a step moves 40 MB at most, in 20 kernels" * doctest::test_suite("gpu-counts")) {
-  const SteadyStep step("--ranks 1");
+TEST_SUITE("gpu-counts") {
+  TEST_CASE("on one GPU a step moves 40 MB at most, in 20 kernels") {
+    const SteadyStep step("--ranks 1");
 
-  CHECK(step.most("kernel_bytes") <= 40'000'000);
-  CHECK(step.most("kernels") <= 20);
-}
+    CHECK(step.most("kernel_bytes") <= 40'000'000);
+    CHECK(step.most("kernels") <= 20);
+  }
 
-TEST_CASE("on two GPUs a rank sends 0.8 MB at most" * doctest::test_suite("gpu-counts")) {
-  CHECK(SteadyStep("--ranks 2").most("bytes_sent") <= 800'000);
-}
+  TEST_CASE("on eight GPUs a rank moves 12 MB at most, and sends 1.5") {
+    const SteadyStep step("--ranks 8");
 
-TEST_CASE("on eight GPUs a rank moves 12 MB at most, and sends 1.5" * doctest::test_suite("slow-simulated")) {
-  const SteadyStep step("--ranks 8");
+    CHECK(step.most("kernel_bytes") <= 12'000'000);
+    CHECK(step.most("bytes_sent") <= 1'500'000);
+  }
 
-  CHECK(step.most("kernel_bytes") <= 12'000'000);
-  CHECK(step.most("bytes_sent") <= 1'500'000);
-}
+  TEST_CASE(
+      "on two GPUs a rank sends 0.8 MB at most, and its work hardly grows if the batch does with the GPUs") {
+    const SteadyStep on_two("--ranks 2");
+    const SteadyStep on_eight("--ranks 8 --batch 4096 --classifier-batch 1024");
 
-TEST_CASE("a rank's work hardly grows when the batch grows with the GPUs" *
-          doctest::test_suite("slow-simulated")) {
-  const int64_t on_two = SteadyStep("--ranks 2").most("kernel_bytes");
-  const int64_t on_eight = SteadyStep("--ranks 8 --batch 4096 --classifier-batch 1024").most("kernel_bytes");
-
-  CHECK(on_eight < on_two + on_two / 3);
+    CHECK(on_two.most("bytes_sent") <= 800'000);
+    CHECK(3 * on_eight.most("kernel_bytes") < 4 * on_two.most("kernel_bytes"));
+  }
 }
