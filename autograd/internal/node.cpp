@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include <tandem/autograd/internal/compute.h>
+#include <tandem/autograd/internal/keep_graph.h>
 #include <tandem/autograd/internal/node.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
@@ -119,7 +120,7 @@ void Node::run() {
     }
     zero_grad();
   }
-  if (!is_reusable) function_ = nullptr;
+  if (!is_reusable && !KeepGraph::is_on()) function_ = nullptr;
 }
 
 void Node::add_output(const Tensor& handle, const Tensor& result) {

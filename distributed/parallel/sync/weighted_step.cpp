@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <tandem/autograd/internal/keep_graph.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
@@ -21,6 +22,7 @@ void WeightedStep::begin(size_t losses) {
 void WeightedStep::add(Losses losses, bool is_weighted) {
   for (size_t index = 0; index < losses.size(); ++index) {
     Part& part = parts_[index];
+    const KeepGraph for_later_losses(index + 1 < losses.size());
 
     part.gradients.give_back_all();
     part.loss.add(losses[index], leaves_, is_weighted);

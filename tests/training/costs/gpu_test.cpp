@@ -108,6 +108,92 @@ TEST_CASE("inputs that are neighbours in one storage reach the graph in one copy
   CHECK(counts["copies"] + counts["kernel_launches_outside_graphs"] == 1);
 }
 
+/// One lookup of a column of the batch in each table.
+struct ManyTables {
+  ManyTables(const dist::Group& world, const dist::Group& owners, int count)
+      : tables(make_tables(owners, count)), sync(world, parameters()), adam(parameters(), {.lazy = true}) {}
+
+  static std::vector<dist::ShardedTable> make_tables(const dist::Group& owners, int count) {
+    std::vector<dist::ShardedTable> made;
+    made.reserve(count);
+    while (std::ssize(made) < count) {
+      made.emplace_back(owners, 300, 8);
+    }
+    return made;
+  }
+
+  NamedTensors parameters() const {
+    NamedTensors all;
+    for (const dist::ShardedTable& table : tables) {
+      all.push_back({std::to_string(all.size()), table.weight});
+    }
+    return all;
+  }
+
+  void step(const Tensor& batch) {
+    std::vector<dist::Lookup> lookups;
+    lookups.reserve(tables.size());
+    for (int64_t column = 0; const dist::ShardedTable& table : tables) {
+      lookups.push_back({table, batch.select(1, column++)});
+    }
+
+    std::vector<Tensor> ids, rows;
+    for (const dist::Fetched& fetched : dist::fetch(lookups)) {
+      ids.push_back(fetched.ids);
+      rows.push_back(fetched.rows);
+    }
+
+    adam.zero_grad();
+    sync.backward(mean(cat(embedding(ids, rows))), batch.size(0));
+    adam.step();
+  }
+
+  std::vector<dist::ShardedTable> tables;
+  dist::GradientSync sync;
+  optim::Adam adam;
+};
+
+TEST_CASE("27 tables cost the collectives and launches of 3, and no wait") {
+  on_ranks(2, [](const dist::Group& world) {
+    const Tensor batch = Generator(world.rank()).integers({16, 27}, 0, 300).to(device());
+
+    for (const dist::Group& owners : {dist::Group(device()), world}) {
+      INFO("owners: ", owners.size());
+      ManyTables few(world, owners, 3);
+      ManyTables many(world, owners, 27);
+
+      const Counts of_few([&] { few.step(batch); });
+      const Counts of_many([&] { many.step(batch); });
+
+      CHECK(of_many["collectives"] == (owners.size() == 1 ? 1 : 3));
+      CHECK(of_many["host_synchronisations"] == 0);
+      CHECK(of_many.kernels() <= of_few.kernels() + 1);
+
+      dist::CapturedStep step(world, [&](const Tensor& ids) { many.step(ids); });
+      check_one_launch(Counts([&] { step(batch); }));
+    }
+  });
+}
+
+TEST_CASE("a captured step sends the rows that it uses and a margin, not a row for each id") {
+  on_ranks(2, [](const dist::Group& world) {
+    constexpr int64_t distinct = 200;
+    const Tensor batch =
+        (arange(distinct).unsqueeze(0) + zeros({10, 1}, {.dtype = DType::int64})).reshape({-1, 1});
+
+    for (const dist::Group& owners : {dist::Group(device()), world}) {
+      ManyTables job(world, owners, 1);
+      dist::CapturedStep step(world, [&](const Tensor& ids) { job.step(ids); });
+
+      // Sharded, half of the rows go to the other rank, and the gradients of the other half.
+      const Tensor ids = batch.to(device());
+      const int64_t sent = Counts([&] { step(ids); })["collective_bytes_sent"];
+      CHECK(sent >= distinct * 8 * 4);
+      CHECK(sent <= 1.5 * distinct * (8 * 4 + 8));
+    }
+  });
+}
+
 TEST_CASE("with a million rows, the exchange sends under 2% of a dense all-reduce's bytes") {
   on_ranks(2, [](const dist::Group& world) {
     constexpr int64_t rows = 1'000'000;

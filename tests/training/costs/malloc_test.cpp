@@ -80,6 +80,22 @@ void check_teams(const dist::Group& world) {
   CHECK(steady_allocations([&] { trainer.step(batch); }) == 0);
 }
 
+void check_sharded_table(const dist::Group& world) {
+  const dist::ShardedTable table(world, 100, 4, {.padding_id = 0});
+  dist::GradientSync sync(world, table.parameters());
+  optim::Adam adam(table.parameters(), {.lazy = true});
+  const Tensor bags = randint(0, 100, {8, 3});
+
+  CHECK(steady_allocations([&] {
+          adam.zero_grad();
+          const auto [rows, ids] = table.fetch(bags);
+          const Tensor pooled = embedding_bag(ids, rows);
+
+          sync.backward({{mean(pooled), 8}, {mean(pooled * pooled), 1 + world.rank()}});
+          adam.step();
+        }) == 0);
+}
+
 void check_sharded_pipeline(const dist::Group& world) {
   dist::Pipeline pipeline(world, {.stages = 2, .micro_batches = 3});
   const nn::Linear layer(10, 10);
@@ -134,6 +150,7 @@ TEST_CASE("a steady step on several ranks never calls malloc") {
   on_ranks(2, check_autoencoder);
   on_ranks(2, check_teams);
   on_ranks(4, check_teams);
+  on_ranks(3, check_sharded_table);
   on_ranks(4, check_sharded_pipeline);
 }
 
