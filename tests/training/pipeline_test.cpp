@@ -126,6 +126,32 @@ TEST_CASE("stages, replicas and a tied table match one process") {
   });
 }
 
+TEST_CASE("a first stage with a row-sparse table matches one process") {
+  on_ranks(4, [](const dist::Group& world) {
+    const auto make_table = [] {
+      manual_seed(1);
+      nn::Embedding table(vocabulary, width, {.sparse = true});
+      table.to(device());
+      return table;
+    };
+    const nn::Embedding table = make_table();
+    const nn::Embedding whole = make_table();
+
+    dist::Pipeline pipeline(world, {.stages = 2, .micro_batches = 2});
+    const bool is_first = pipeline.stage() == 0;
+    dist::GradientSync sync = pipeline.gradient_sync(is_first ? table.parameters() : NamedTensors());
+
+    const dist::Stage stage = {.forward = [&](const Tensor& x) { return is_first ? table(x) : tanh(x); },
+                               .loss = [](const Tensor& a, const Tensor& b) { return mse_loss(a, b); }};
+    const Batch batch = {labelled_ids(1, 16)[0], ones({16, width})};
+    const Batch mine = part_of(batch, pipeline.replicas().shard(), device());
+
+    pipeline.backward(sync, stage, mine[0], mine[1]);
+    mse_loss(tanh(whole(batch[0].to(device()))), batch[1].to(device())).backward();
+    if (is_first) CHECK_CLOSE(table.weight.grad(), whole.weight.grad(), 1e-6);
+  });
+}
+
 TEST_CASE("a pipeline of one stage matches one process") {
   check_pipeline(dist::Group(device()), {});
   check_pipeline(dist::Group(device()), {.micro_batches = 3});
