@@ -26,6 +26,7 @@
 #include <tandem/distributed/averaged_buffers.h>
 #include <tandem/distributed/captured_step.h>
 #include <tandem/distributed/checkpoint.h>
+#include <tandem/distributed/gather.h>
 #include <tandem/distributed/gradient_sync.h>
 #include <tandem/distributed/init.h>
 #include <tandem/distributed/monitor.h>

@@ -18,6 +18,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/gradient_sync.h>
+#include <tandem/distributed/parallel/open_gathers.h>
 #include <tandem/distributed/parallel/sync/sync_state.h>
 #include <tandem/optim/internal/clipping.h>
 
@@ -43,7 +44,7 @@ void SyncState::backward(std::span<const dist::CountedLoss> given) {
   for (Reducer& reducer : reducers_) {
     if (reducer.buckets() != nullptr) reducer.buckets()->reset();
   }
-  tables_.begin(team().buckets(), /*may_overlap=*/!losses[0].device_count.defined());
+  tables_.begin(team().buckets(), /*may_overlap=*/!losses[0].device_count.defined() && !gathers_are_due());
 
   const bool is_weighted = team().group().size() > 1 || step_.is_open();
   const bool totals_come_first = losses.size() > 1 || (is_weighted && !tables_.is_empty());
@@ -112,6 +113,8 @@ PooledVector<CheckedLoss> SyncState::begin_or_continue_step(const char* call,
   for (const CheckedLoss& loss : losses) {
     if (guard_) guard_->note_loss(loss);
   }
+
+  lead_to_gathers(call, team().group(), losses);
   return losses;
 }
 
@@ -126,22 +129,24 @@ void SyncState::backward_with_totals(WeightedStep::Losses losses) {
                      (losses[index].device_count.defined() ? NAN : losses[index].host_count));
   }
 
-  PooledVector<double> all(count * teammates.size());
-  teammates.all_gather_bytes("the counts of GradientSync::backward", all.data(), totals.data(),
-                             count * sizeof(double));
-
-  std::ranges::fill(totals, 0);
-  for (size_t index = 0; index < all.size(); ++index) {
-    totals[index % count] += all[index];
-  }
-
-  // A share is no whole number, and would be rounded as the gradient of a bfloat16 loss.
+  // A share is no whole number, and would be rounded as the gradient of a bfloat16 loss. All ranks weight
+  // their passes alike, since gathers mix their gradients.
   const auto is_rounded = [](const CheckedLoss& one) {
     return one.loss.defined() && one.loss.dtype() != DType::float32;
   };
+  totals.push_back(std::ranges::any_of(losses, is_rounded));
+
+  PooledVector<double> all(totals.size() * teammates.size());
+  teammates.all_gather_bytes("the counts of GradientSync::backward", all.data(), totals.data(),
+                             totals.size() * sizeof(double));
+
+  std::ranges::fill(totals, 0);
+  for (size_t index = 0; index < all.size(); ++index) {
+    totals[index % totals.size()] += all[index];
+  }
+
   const auto is_on_device = [](double total) { return std::isnan(total); };
-  const bool takes_one_pass =
-      std::ranges::none_of(totals, is_on_device) && std::ranges::none_of(losses, is_rounded);
+  const bool takes_one_pass = std::ranges::none_of(totals, is_on_device) && totals.back() == 0;
 
   if (!takes_one_pass) step_.add(losses, /*is_weighted=*/true);
 
@@ -168,7 +173,7 @@ void SyncState::on_gradient_ready(Leaf& leaf) {
   step_.settle(leaf);
   if (pass_ != Pass::reducing) return;
 
-  if (team().buckets() != nullptr) team().buckets()->mark_complete(leaf);
+  if (team().buckets() != nullptr) team().buckets()->mark_complete(leaf, /*may_start=*/!gathers_are_due());
   tables_.on_gradient_ready(leaf, leaves_);
 }
 

@@ -96,7 +96,7 @@ void Buckets::reset() {
   }
 }
 
-void Buckets::mark_complete(const Leaf& leaf) {
+void Buckets::mark_complete(const Leaf& leaf, bool may_start) {
   const auto found = slot_of_.find(&leaf);
   if (found == slot_of_.end()) return;
 
@@ -108,7 +108,7 @@ void Buckets::mark_complete(const Leaf& leaf) {
 
   slot.is_complete = true;
   --buckets_[slot.bucket].incomplete;
-  start_complete();
+  if (may_start) start_complete();
 }
 
 void Buckets::hold_from(int64_t first) {

@@ -28,8 +28,8 @@ class Buckets {
   /// Forgets which gradients were complete.
   void reset();
 
-  /// Starts the buckets that now wait for nothing. Leaves that are not in a bucket are ignored.
-  void mark_complete(const Leaf& leaf);
+  /// May start the buckets that now wait for nothing. Leaves that are not in a bucket are ignored.
+  void mark_complete(const Leaf& leaf, bool may_start);
 
   /// Lets another call take its place in the order: no bucket from number `first` on starts before `finish`.
   void hold_from(int64_t first);

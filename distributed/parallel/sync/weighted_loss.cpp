@@ -19,6 +19,7 @@ CheckedLoss::CheckedLoss(const char* call, const dist::CountedLoss& given, Devic
 
   if (count.is_tensor() && count.tensor().device().is_cuda()) {
     device_count = count.tensor().detach().to(device).to(DType::float32).reshape({});
+    keeps_gradients = (device_count > 0).to(DType::float32);
   } else {
     host_count = count.is_tensor() ? count.tensor().item() : count.number();
     if (!std::isfinite(host_count) || host_count < 0)
@@ -39,7 +40,7 @@ CheckedLoss::CheckedLoss(const char* call, const dist::CountedLoss& given, Devic
 
 void WeightedLoss::add(const CheckedLoss& batch, std::span<Leaf* const> leaves, bool is_weighted) {
   if (batch.device_count.defined()) return add_with_device_count(batch, leaves, is_weighted);
-  if (batch.host_count == 0) return;
+  if (!batch.loss.defined()) return;
 
   add_count(batch.host_count);
   if (!is_weighted) return batch.loss.backward();
@@ -53,7 +54,7 @@ void WeightedLoss::add_with_device_count(const CheckedLoss& batch, std::span<Lea
                                          bool is_weighted) {
   has_device_count_ = true;
   earlier_batches_.take_from(leaves);
-  has_samples_ = (batch.device_count > 0).to(DType::float32);
+  has_samples_ = batch.keeps_gradients;
 
   propagate(batch.loss, batch.device_count, is_weighted);
 

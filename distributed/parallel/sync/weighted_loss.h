@@ -9,9 +9,12 @@ namespace tandem::detail {
 struct CheckedLoss {
   CheckedLoss(const char* call, const dist::CountedLoss& given, Device device);
 
-  Tensor loss;  ///< Undefined if the host knows the count to be 0.
+  Tensor loss;  ///< Undefined if the host knows the count to be 0, unless it must lead to a gather.
   double host_count = 0;
   Tensor device_count;
+
+  /// With a count on the GPU: 1 if that is positive, or a gather brings gradients from other ranks, else 0.
+  Tensor keeps_gradients;
 };
 
 /// One loss's backward passes in a step. Their gradients are weighted by their counts, so that the team's
@@ -52,7 +55,7 @@ class WeightedLoss {
   bool has_device_count_ = false;
   Tensor weight_;
 
-  /// During a pass whose count is on the device: 1 if that is positive, else 0.
+  /// During a pass whose count is on the device: its loss's `keeps_gradients`.
   Tensor has_samples_;
 };
 

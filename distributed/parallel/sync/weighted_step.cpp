@@ -60,9 +60,9 @@ void WeightedStep::add_share(Losses losses, std::span<const double> totals) {
   PooledVector<Tensor> seeds;  // undefined for 1, which needs no kernel
 
   for (size_t index = 0; index < losses.size(); ++index) {
-    const auto& [loss, count, device_count] = losses[index];
+    const auto& [loss, count, device_count, keeps_gradients] = losses[index];
     parts_[index].loss.add_count(count);
-    if (count == 0 || !loss.requires_grad()) continue;
+    if (!loss.defined() || !loss.requires_grad()) continue;
 
     roots.emplace_back(loss);
     seeds.push_back(count == totals[index] ? Tensor()
@@ -84,8 +84,12 @@ void WeightedStep::add_share(Losses losses, std::span<const double> totals) {
 void WeightedStep::flag_gradients() {
   if (parts_.size() > 1) return;  // `rescale` has given each loss's gradients their own flag
 
+  // Without samples, a rank can still get gradients from the others through a gather.
+  const bool are_from_others = loss(0).host_count() == 0 && any_gradient();
+  const Tensor used = are_from_others ? ones({}, {.device = device_}) : loss(0).used();
+
   for (Leaf* leaf : leaves_) {
-    used_flag(*leaf) = loss(0).used();
+    used_flag(*leaf) = used;
   }
 }
 

@@ -141,6 +141,24 @@ TEST_CASE("all-gather, reduce-scatter, broadcast and a grouped ring deliver each
   });
 }
 
+TEST_CASE("a group of sends and receives is one collective, and a rank's bytes to itself are not sent") {
+  check_ranks(2, [](Rank& rank) {
+    const Buffer<float> input(Floats(3, rank.number));
+    const Buffer<float> output(6);
+
+    ok(ncclGroupStart());
+    for (int peer = 0; peer < 2; ++peer) {
+      ok(ncclSend(input.data(), 3, ncclFloat, peer, rank.world, rank.stream));
+      ok(ncclRecv(output.data() + 3 * peer, 3, ncclFloat, peer, rank.world, rank.stream));
+    }
+    ok(ncclGroupEnd());
+
+    expect(rank.read(output) == Floats{0, 0, 0, 1, 1, 1});
+    expect(gpusim::read_counters().find("\"collectives\": 1,") != std::string::npos);
+    expect(gpusim::read_counters().find("\"collective_bytes_sent\": 12,") != std::string::npos);
+  });
+}
+
 TEST_CASE("a split orders ranks by key and leaves out those with no colour") {
   check_ranks(3, [](Rank& rank) {
     ncclComm_t pair = rank.split(rank.number == 1 ? NCCL_SPLIT_NOCOLOR : 5, -rank.number);
@@ -233,6 +251,15 @@ TEST_CASE("mismatched calls are caught") {
   const auto body = [](Rank& rank) { rank.sum(Buffer<float>(8), 4 + rank.number, rank.world); };
   check_is_caught(2, on_ranks(2, body),
                   {"mismatched calls", "ncclAllReduce(count 4", "ncclAllReduce(count 5"});
+}
+
+TEST_CASE("the first send between two ranks is caught inside a capture") {
+  const auto body = [](Rank& rank) {
+    const Buffer<float> values(1);
+    ok(cudaStreamBeginCapture(rank.stream, cudaStreamCaptureModeThreadLocal));
+    ok(ncclSend(values.data(), 1, ncclFloat, 1 - rank.number, rank.world, rank.stream));
+  };
+  check_is_caught(2, on_ranks(2, body), {"ncclSend", "would connect two ranks inside a capture"});
 }
 
 TEST_CASE("a buffer that is too short is caught") {

@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <set>
+
+#include <tandem/autograd/internal/node.h>
+#include <tandem/core/factories.h>
+#include <tandem/core/internal/fail.h>
+#include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/parallel/open_gathers.h>
+
+namespace tandem::detail {
+namespace {
+
+using SlotSet = std::set<const GradSlot*, std::less<>, PooledAllocator<const GradSlot*>>;
+
+/// Oldest first.
+std::vector<OpenGather>& open_gathers() {
+  thread_local std::vector<OpenGather> gathers;
+  return gathers;
+}
+
+/// All that backward from `loss` would visit.
+SlotSet slots_behind(const Tensor& loss) {
+  SlotSet seen;
+  PooledVector<const Vertex*> to_visit = {loss.defined() ? vertex_of(loss) : nullptr};
+
+  while (!to_visit.empty()) {
+    const Vertex* vertex = to_visit.back();
+    to_visit.pop_back();
+    if (vertex == nullptr || vertex->is_leaf() || !seen.insert(vertex).second) continue;
+
+    for (const auto& input : static_cast<const Node*>(vertex)->inputs()) {
+      to_visit.push_back(input.get());
+    }
+  }
+  return seen;
+}
+
+bool is_on(const OpenGather& gather, const dist::Group& group) {
+  return &gather.plan->group.impl() == &group.impl();
+}
+
+/// Whether `holds(gather)` on any rank, for each of the group's open gathers, which are alike on its ranks.
+template <class Predicate>
+PooledVector<uint8_t> on_any_rank(const dist::Group& group, const Predicate& holds) {
+  PooledVector<uint8_t> answers;
+  for (const OpenGather& gather : open_gathers()) {
+    if (is_on(gather, group)) answers.push_back(holds(gather));
+  }
+  if (answers.empty()) return answers;
+
+  PooledVector<uint8_t> all(answers.size() * group.size());
+  group.impl().all_gather_bytes("the gathers that await backward", all.data(), answers.data(),
+                                answers.size());
+
+  for (size_t index = 0; index < all.size(); ++index) {
+    answers[index % answers.size()] |= all[index];
+  }
+  return answers;
+}
+
+/// In the order of their oldest gathers, which all ranks see alike.
+PooledVector<dist::Group> groups_with_gathers() {
+  PooledVector<dist::Group> groups;
+  for (const OpenGather& gather : open_gathers()) {
+    const auto has_it = [&](const dist::Group& group) { return is_on(gather, group); };
+    if (std::ranges::none_of(groups, has_it)) groups.push_back(gather.plan->group);
+  }
+  return groups;
+}
+
+bool is_within(const dist::Group& group, const dist::Group& team) {
+  return std::ranges::includes(team.impl().team().ranks, group.impl().team().ranks);
+}
+
+/// The loss, followed by the handles of the gathers that it leads to on any rank.
+PooledVector<Operand> roots_for(const char* call, const dist::Group& team, const CheckedLoss& loss) {
+  const SlotSet behind = slots_behind(loss.loss);
+  const auto is_behind = [&](const OpenGather& gather) {
+    return behind.contains(gather.result.lock().get());
+  };
+
+  // Another team's gradients are weighted by another count.
+  for (const OpenGather& gather : open_gathers()) {
+    if (is_within(gather.plan->group, team) || !is_behind(gather)) continue;
+    fail(call, ": the loss depends on a gather on '", gather.plan->group.name(),
+         "', which has ranks outside the team '", team.name(), "'");
+  }
+
+  PooledVector<Operand> roots = {loss.loss};
+  for (const dist::Group& group : groups_with_gathers()) {
+    if (!is_within(group, team)) continue;
+
+    const PooledVector<uint8_t> are_due = on_any_rank(group, is_behind);
+    auto is_due = are_due.begin();
+
+    for (OpenGather& gather : open_gathers()) {
+      if (!is_on(gather, group) || *is_due++ == 0) continue;
+
+      gather.is_due = true;
+      gather.plan->device_count = loss.device_count;
+      gather.plan->keeps_gradients = loss.keeps_gradients;
+      roots.emplace_back(gather.handle);
+    }
+  }
+  return roots;
+}
+
+}  // namespace
+
+void keep_open(OpenGather gather) {
+  open_gathers().push_back(std::move(gather));
+}
+
+void close_gather(const GatherPlan& plan) {
+  std::erase_if(open_gathers(), [&](const OpenGather& gather) { return gather.plan.get() == &plan; });
+}
+
+void close_unused_gathers(const dist::Group& group) {
+  const PooledVector<uint8_t> are_held =
+      on_any_rank(group, [](const OpenGather& gather) { return !gather.result.expired(); });
+  auto is_held = are_held.begin();
+
+  std::erase_if(open_gathers(),
+                [&](const OpenGather& gather) { return is_on(gather, group) && *is_held++ == 0; });
+}
+
+void lead_to_gathers(const char* call, const dist::Group& team, std::span<CheckedLoss> losses) {
+  for (const dist::Group& group : groups_with_gathers()) {
+    if (is_within(group, team)) close_unused_gathers(group);
+  }
+  for (OpenGather& gather : open_gathers()) {
+    gather.is_due = false;
+  }
+  if (open_gathers().empty()) return;
+
+  for (CheckedLoss& loss : losses) {
+    const PooledVector<Operand> roots = roots_for(call, team, loss);
+    if (roots.size() == 1) continue;
+
+    // It stands for the loss, whose value backward does not need.
+    const Tensor root = loss.loss.defined() ? loss.loss.detach() : empty({}, {.device = team.device()});
+    loss.loss =
+        autograd::record("the loss", root, roots, [count = std::ssize(roots)](autograd::Backward& pass) {
+          pass.give(0, pass.grad());
+          for (int handle = 1; handle < count; ++handle) {
+            pass.give(handle, empty({0}));
+          }
+        });
+  }
+}
+
+bool gathers_are_due() {
+  return std::ranges::any_of(open_gathers(), &OpenGather::is_due);
+}
+
+}  // namespace tandem::detail
