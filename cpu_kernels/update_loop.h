@@ -4,6 +4,7 @@
 
 #include <tandem/core/internal/update_rules.h>
 
+#include "embedding/term_sums.h"
 #include "families.h"
 #include "parallel.h"
 #include "simd.h"
@@ -34,13 +35,40 @@ template <size_t... k, class Rule, size_t count>
   });
 }
 
+/// Sums each row's terms and updates the row, so that the sums never leave the first cache.
+template <size_t... k, class Rule, size_t count>
+[[gnu::always_inline]] inline void update_from_terms(Rule rule, Arrays<count> arrays,
+                                                     const TableTerms& table) {
+  constexpr int64_t strip = 512;
+  const int64_t width = table.width;
+  const TermSums sums(table);
+
+  sums.share_rows(count * width, [=, &sums](int64_t begin, int64_t end) {
+    alignas(Floats) float grads[strip];
+
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t coming = sums.id(std::min(row + prefetch_distance, end - 1));
+      for (const float* array : arrays) {
+        prefetch_row(array + coming * width, width);
+      }
+
+      for (int64_t column = 0; column < width; column += strip) {
+        const int64_t length = std::min(strip, width - column);
+        sums.sum(grads, row, column, length);
+        update_run<k...>(rule, arrays, sums.id(row) * width + column, grads, length);
+      }
+    }
+  });
+}
+
 template <class Rule, size_t... k>
 [[gnu::always_inline]] inline void update_parameter(const ParameterUpdate& update, const Rule& rule,
                                                     std::index_sequence<k...>) {
   const Arrays<1 + sizeof...(k)> arrays = {update.parameter.data<float>(), update.state[k].data<float>()...};
   const Gradient& gradient = update.gradient;
-  const float* grads = gradient.values.data<float>();
+  if (gradient.terms) return update_from_terms<k...>(rule, arrays, *gradient.terms);
 
+  const float* grads = gradient.values.data<float>();
   if (!gradient.ids.defined()) {
     return parallel_for(gradient.values.numel(), arrays.size(), [&](int64_t begin, int64_t end) {
       update_run<k...>(rule, arrays, begin, grads + begin, end - begin);
@@ -67,7 +95,7 @@ void update_all(std::span<const ParameterUpdate> updates) {
     if (update.used.defined() && *update.used.data<float>() == 0) continue;
 
     const Step step = {.number = update.step.defined() ? ++*update.step.data<int64_t>() : 0,
-                       .is_row_sparse = update.gradient.ids.defined()};
+                       .is_row_sparse = update.gradient.ids.defined() || update.gradient.terms};
     const auto rule = make_rule<Options>(data_or_null<uint8_t>(update.options), step);
 
     with_state_count<UpdateRule<Options>>(update.state.size(),

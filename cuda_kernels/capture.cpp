@@ -9,8 +9,12 @@ using Recording = Owned<cudaGraph_t, cudaGraphDestroy>;
 
 class CudaGraph final : public Graph {
  public:
-  CudaGraph(const Context& context, CachingAllocator& allocator, std::shared_ptr<void> borrowed)
-      : context_(context), allocator_(allocator), borrowed_(std::move(borrowed)) {}
+  CudaGraph(const Context& context, CachingAllocator& allocator, std::shared_ptr<void> borrowed,
+            std::shared_ptr<uint64_t> replays)
+      : context_(context),
+        allocator_(allocator),
+        borrowed_(std::move(borrowed)),
+        replays_(std::move(replays)) {}
 
   /// Replays that are still queued come before any later use of the blocks, since there is one stream.
   ~CudaGraph() override {
@@ -27,6 +31,7 @@ class CudaGraph final : public Graph {
 
   void launch() override {
     check(cudaGraphLaunch(executable_.get(), context_.stream()), "launching a graph");
+    ++*replays_;
   }
 
  private:
@@ -59,6 +64,7 @@ class CudaGraph final : public Graph {
   const Context& context_;
   CachingAllocator& allocator_;
   std::shared_ptr<void> borrowed_;
+  std::shared_ptr<uint64_t> replays_;
   std::shared_ptr<CachingAllocator::Cache> cache_;
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
 };
@@ -66,8 +72,9 @@ class CudaGraph final : public Graph {
 }  // namespace
 
 std::unique_ptr<Graph> capture_graph(const Context& context, CachingAllocator& allocator,
-                                     std::shared_ptr<void> borrowed, const std::function<void()>& work) {
-  auto graph = std::make_unique<CudaGraph>(context, allocator, std::move(borrowed));
+                                     std::shared_ptr<void> borrowed, std::shared_ptr<uint64_t> replays,
+                                     const std::function<void()>& work) {
+  auto graph = std::make_unique<CudaGraph>(context, allocator, std::move(borrowed), std::move(replays));
   graph->capture(work);
   return graph;
 }

@@ -8,8 +8,9 @@
 namespace tandem::detail::cuda {
 
 /// Records what `work` queues on the context's stream, and on the streams that it forks from there. The graph
-/// keeps `borrowed`.
+/// keeps `borrowed`, and counts its launches in `replays`.
 std::unique_ptr<Graph> capture_graph(const Context& context, CachingAllocator& allocator,
-                                     std::shared_ptr<void> borrowed, const std::function<void()>& work);
+                                     std::shared_ptr<void> borrowed, std::shared_ptr<uint64_t> replays,
+                                     const std::function<void()>& work);
 
 }  // namespace tandem::detail::cuda

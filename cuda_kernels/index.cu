@@ -1,7 +1,7 @@
 // Rows of a table by id: copied out, which is an embedding lookup, or added to.
 
-#include "embedding/lane_groups.cuh"
 #include "embedding/lookup.cuh"
+#include "jobs.cuh"
 
 namespace tandem::detail::cuda {
 namespace {
@@ -44,20 +44,15 @@ __global__ void gather_kernel(const __grid_constant__ List list, FaultRecord fau
   job.lookup.is_aligned ? gather<4>(job, block, faults) : gather<1>(job, block, faults);
 }
 
-template <int n>
-__global__ void add_rows_kernel(float* table, SparseRows rows) {
-  const int64_t slot = group_number();
-  const int64_t column = my_column<n>();
+__global__ void add_rows_kernel(float* table, GradientRows rows) {
+  constexpr int n = GradientRows::n;
   await_previous_kernel();
-  if (slot >= rows.capacity || column >= rows.width) return;
 
-  const int64_t id = rows.ids[slot];
-  if (id == RowSparse::unused) return;
-
-  float* destination = table + id * rows.width + column;
-  auto sum = load<n>(destination);
-  sum += load<n>(rows.values + slot * rows.width + column);
-  store(destination, sum);
+  rows.for_each_pack(int64_t{blockIdx.x} * usual_block, rows.packs, thread_count(), [&](GradientPack at) {
+    auto sum = load_some<n>(table + at.in_parameter, at.available);
+    sum += load_some<n>(rows.values + at.in_gradient, at.available);
+    store_some(table + at.in_parameter, sum, at.available);
+  });
 }
 
 }  // namespace
@@ -69,10 +64,8 @@ void Indexing::select_rows(std::span<const Selection> lookups) {
 }
 
 void Indexing::add_rows(const Tensor& table, const RowSparse& rows) {
-  with_lane_groups(table.size(1), has_aligned_rows(table) && has_aligned_rows(rows.values), [&](auto groups) {
-    launch(context_, add_rows_kernel<groups.n>, groups.one_group_each(rows.ids.numel()), table.data<float>(),
-           SparseRows::of(rows));
-  });
+  const GradientRows gradient = GradientRows::of({rows.values, rows.ids});
+  launch(context_, add_rows_kernel, one_thread_each(gradient.packs), table.data<float>(), gradient);
 }
 
 }  // namespace tandem::detail::cuda

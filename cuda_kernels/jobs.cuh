@@ -2,11 +2,12 @@
 
 #include <span>
 
-#include "families.h"
-#include "launch.cuh"
+#include <tandem/core/detail/pack.cuh>
 
-// One launch over many gradients, dense and row-sparse alike. The list of jobs travels in the kernel's
-// arguments, so nothing is uploaded first, and a graph keeps its own copy.
+#include "families.h"
+#include "launch_list.cuh"
+
+// One launch over many gradients, dense and row-sparse alike.
 namespace tandem::detail::cuda {
 
 /// Where one pack of a gradient lies.
@@ -23,6 +24,7 @@ struct GradientRows {
   float* values;
   const int64_t* ids;
   int64_t width, packs;
+  bool is_sparse;
 
   static GradientRows of(const Gradient& gradient) {
     const bool is_sparse = gradient.ids.defined();
@@ -30,16 +32,17 @@ struct GradientRows {
     const int64_t width = is_sparse ? gradient.values.size(1) : gradient.values.numel();
 
     return {gradient.values.data<float>(), optional_data<int64_t>(gradient.ids), width,
-            rows * ceil_div(width, n)};
+            rows * ceil_div(width, n), is_sparse};
   }
 
-  /// Calls `visit(GradientPack)` for this thread's share of the packs in [begin, end) that are in use.
+  /// Calls `visit(GradientPack)` for the packs in use among `usual_block` from `begin`, and again every
+  /// `stride` until `end`. Each thread takes one of them.
   template <class Visit>
-  __device__ void for_each_pack(int64_t begin, int64_t end, Visit visit) const {
-    for (int64_t pack = begin + threadIdx.x; pack < min(end, packs); pack += usual_block) {
+  __device__ void for_each_pack(int64_t begin, int64_t end, int64_t stride, Visit visit) const {
+    for (int64_t pack = begin + threadIdx.x; pack < min(end, packs); pack += stride) {
       GradientPack at = {pack * n, pack * n, width - pack * n};
 
-      if (ids) {
+      if (is_sparse) {
         const int64_t slot = pack / ceil_div(width, n);
         const int64_t column = (pack - slot * ceil_div(width, n)) * n;
         const int64_t id = ids[slot];
@@ -52,48 +55,49 @@ struct GradientRows {
   }
 };
 
-/// A Job has a member `GradientRows gradient`. Each block works on a piece of one job.
+/// A Job has a member `GradientRows gradient`. A block takes a run of a dense one's packs. The blocks of a
+/// row-sparse one take turns, so which of them gets a row does not depend on the unused slots at its end.
 template <class Job, int capacity>
-struct JobList {
-  int count;
+struct JobList : LaunchList<Job, capacity> {
   int64_t packs_per_block;
-  unsigned first_block[capacity + 1];
-  Job jobs[capacity];
 
-  unsigned blocks() const { return first_block[count]; }
-  __device__ unsigned blocks_of(int job) const { return first_block[job + 1] - first_block[job]; }
-
-  __device__ int job_of_block() const {
-    int low = 0;
-    for (int high = count; high - low > 1;) {
-      const int middle = (low + high) / 2;
-      (first_block[middle] <= blockIdx.x ? low : high) = middle;
-    }
-    return low;
-  }
+  unsigned blocks() const { return this->first_block[this->count]; }
+  __device__ unsigned blocks_of(int job) const { return this->first_block[job + 1] - this->first_block[job]; }
 
   template <class Visit>
   __device__ void for_each_pack(int job, Visit visit) const {
-    const int64_t begin = (blockIdx.x - first_block[job]) * packs_per_block;
-    jobs[job].gradient.for_each_pack(begin, begin + packs_per_block, visit);
+    const GradientRows& gradient = this->jobs[job].gradient;
+    const int64_t block = blockIdx.x - this->first_block[job];
+
+    const int64_t begin = block * (gradient.is_sparse ? usual_block : packs_per_block);
+    const int64_t end = gradient.is_sparse ? gradient.packs : begin + packs_per_block;
+    gradient.for_each_pack(begin, end, gradient.is_sparse ? blocks_of(job) * usual_block : usual_block,
+                           visit);
   }
 };
 
-/// Spreads the jobs over about `wanted_blocks` blocks at most. Every job gets a block, even an empty one.
+/// Spreads the dense jobs over about `wanted_blocks` blocks at most, and the row-sparse ones over as many.
+/// Every job gets a block, even an empty one. If `Job::sums`, no capacity has a say in the grid.
 template <class Job, int capacity, class Item>
 JobList<Job, capacity> list_jobs(std::span<const Item> items, int64_t wanted_blocks) {
-  JobList<Job, capacity> list = {.count = static_cast<int>(items.size())};
+  JobList<Job, capacity> list = {};
+  int64_t dense_packs = 1;
+  int64_t sparse_jobs = 0;
 
-  int64_t packs = 1;
-  for (int i = 0; i < list.count; ++i) {
-    list.jobs[i] = Job::of(items[i]);
-    packs += list.jobs[i].gradient.packs;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const GradientRows& gradient = (list.jobs[i] = Job::of(items[i])).gradient;
+    gradient.is_sparse ? sparse_jobs += 1 : dense_packs += gradient.packs;
   }
-  list.packs_per_block = ceil_div(packs, wanted_blocks * usual_block) * usual_block;
+  list.packs_per_block = ceil_div(dense_packs, wanted_blocks * usual_block) * usual_block;
 
-  for (int i = 0; i < list.count; ++i) {
-    const int64_t blocks = ceil_div(list.jobs[i].gradient.packs, list.packs_per_block);
-    list.first_block[i + 1] = list.first_block[i] + std::max<int64_t>(1, blocks);
+  for (const Job& job : std::span(list.jobs, items.size())) {
+    int64_t blocks = ceil_div(job.gradient.packs, list.packs_per_block);
+
+    if (job.gradient.is_sparse) {
+      const int64_t share = ceil_div(wanted_blocks, sparse_jobs);
+      blocks = Job::sums ? share : std::min(share, ceil_div(job.gradient.packs, usual_block));
+    }
+    list.add(job, std::max<int64_t>(1, blocks));
   }
   return list;
 }

@@ -5,7 +5,10 @@
 namespace tandem::detail::cuda {
 namespace {
 
+template <bool is_sum>
 struct Clip {
+  static constexpr bool sums = is_sum;
+
   GradientRows gradient;
 
   static Clip of(const Gradient& gradient) { return {GradientRows::of(gradient)}; }
@@ -55,7 +58,7 @@ void Optimizers::sum_of_squares(const Tensor& total, std::span<const Gradient> g
   if (gradients.empty()) return Elementwise(context_).fill(total, 0);
 
   bool accumulate = false;
-  with_job_lists<Clip>(gradients, max_summing_blocks, [&]<class List>(const List& list) {
+  with_job_lists<Clip<true>>(gradients, max_summing_blocks, [&]<class List>(const List& list) {
     const Scratch<float> of_block(context_, list.blocks());
 
     launch(context_, sum_of_squares_kernel<List>, {.grid = list.blocks(), .block = usual_block}, list,
@@ -65,7 +68,7 @@ void Optimizers::sum_of_squares(const Tensor& total, std::span<const Gradient> g
 }
 
 void Optimizers::scale(std::span<const Gradient> gradients, const Tensor& factor) {
-  with_job_lists<Clip>(gradients, 128 * context_.sm_count(), [&]<class List>(const List& list) {
+  with_job_lists<Clip<false>>(gradients, 128 * context_.sm_count(), [&]<class List>(const List& list) {
     launch(context_, scale_kernel<List>, {.grid = list.blocks(), .block = usual_block}, list,
            factor.data<float>());
   });

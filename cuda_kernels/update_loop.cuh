@@ -6,30 +6,33 @@
 #include <tandem/core/internal/update_rules.h>
 
 #include "cooperate.cuh"
+#include "embedding/sum_launch.cuh"
 #include "jobs.cuh"
 
-// The loop of every built-in optimizer. One launch takes a whole step: dense parameters, the used rows of
-// tables, and the step counts.
+// The loops of every built-in optimizer. One launch takes all dense parameters and summed rows, with their
+// step counts. Two more take all tables whose terms are not summed yet, and update each row as its sum is
+// done.
 namespace tandem::detail::cuda {
 
+/// What an update changes of one parameter.
 template <class Options>
-struct UpdateJob {
-  GradientRows gradient;
+struct UpdateTarget {
+  using Rule = UpdateRule<Options>;
+
   float* parameter;
   int64_t* step;
   const float* used;
   const void* options;
-  std::array<float*, most_state<UpdateRule<Options>>()> state;  ///< Null beyond those that it has.
+  std::array<float*, most_state<Rule>()> state;  ///< Null beyond those that it has.
 
-  static UpdateJob of(const ParameterUpdate& update) {
-    UpdateJob job = {GradientRows::of(update.gradient), update.parameter.data<float>(),
-                     optional_data<int64_t>(update.step), optional_data<float>(update.used),
-                     optional_data<uint8_t>(update.options)};
+  static UpdateTarget of(const ParameterUpdate& update) {
+    UpdateTarget target = {update.parameter.data<float>(), optional_data<int64_t>(update.step),
+                           optional_data<float>(update.used), optional_data<uint8_t>(update.options)};
 
     for (size_t k = 0; k < update.state.size(); ++k) {
-      job.state.at(k) = update.state[k].data<float>();
+      target.state.at(k) = update.state[k].data<float>();
     }
-    return job;
+    return target;
   }
 
   __device__ int state_count() const {
@@ -40,19 +43,55 @@ struct UpdateJob {
     return count;
   }
 
-  template <size_t... k>
-  __device__ void apply(const UpdateRule<Options>& rule, GradientPack at, std::index_sequence<k...>) const {
-    constexpr int n = GradientRows::n;
-    const auto grad = load_some<n>(gradient.values + at.in_gradient, at.available);
+  /// Calls `work(rule)` in the whole block, unless the update is cancelled. Returns the number of the step,
+  /// in the first thread only, if it was taken and is counted. Otherwise 0.
+  template <class Work>
+  __device__ int64_t with_rule(bool is_row_sparse, const int* fault_raised, Work work) const {
+    __shared__ Rule shared_rule;
 
-    Pack<float, n> values[] = {load_some<n>(parameter + at.in_parameter, at.available),
-                               load_some<n>(state[k] + at.in_parameter, at.available)...};
+    // One thread works the rule out, since that takes double precision, of which most GPUs have little.
+    int64_t number = 0;
+    bool skip = false;
+    if (threadIdx.x == 0) {
+      number = step ? *step + 1 : 0;
+      skip = (*fault_raised != 0) | (used && *used == 0);
+      shared_rule = make_rule<Options>(options, {number, is_row_sparse});
+    }
+    if (__syncthreads_or(skip)) return 0;
+
+    work(Rule(shared_rule));
+    return number;
+  }
+
+  /// The count may move once each of the parameter's `blocks` has read it.
+  __device__ void count_step(int64_t number, unsigned* ticket_counter, unsigned blocks) const {
+    if (number > 0 && draws_last_ticket(ticket_counter, blocks)) *step = number;
+  }
+
+  /// Updates the `available` elements from `first` on, or a pack of them.
+  template <int n, size_t... k>
+  __device__ void apply(const Rule& rule, const Pack<float, n>& grad, int64_t first, int64_t available,
+                        std::index_sequence<k...>) const {
+    Pack<float, n> values[] = {load_some<n>(parameter + first, available),
+                               load_some<n>(state[k] + first, available)...};
     for (int i = 0; i < n; ++i) {
       rule(values[0][i], grad[i], values[1 + k][i]...);
     }
 
-    store_some(parameter + at.in_parameter, values[0], at.available);
-    (store_some(state[k] + at.in_parameter, values[1 + k], at.available), ...);
+    store_some(parameter + first, values[0], available);
+    (store_some(state[k] + first, values[1 + k], available), ...);
+  }
+};
+
+template <class Options>
+struct UpdateJob {
+  static constexpr bool sums = false;
+
+  GradientRows gradient;
+  UpdateTarget<Options> target;
+
+  static UpdateJob of(const ParameterUpdate* update) {
+    return {GradientRows::of(update->gradient), UpdateTarget<Options>::of(*update)};
   }
 };
 
@@ -60,39 +99,65 @@ template <class Options, class List>
 __global__ void update_kernel(const __grid_constant__ List list, const int* fault_raised,
                               unsigned* ticket_counters) {
   using Rule = UpdateRule<Options>;
-  __shared__ Rule shared_rule;
-
-  const int index = list.job_of_block();
-  const UpdateJob<Options>& job = list.jobs[index];
+  const int job = list.job_of_block();
+  const GradientRows& gradient = list.jobs[job].gradient;
+  const UpdateTarget<Options>& target = list.jobs[job].target;
   await_previous_kernel();
 
-  // One thread works the rule out, since that takes double precision, of which most GPUs have little.
-  int64_t step = 0;
-  bool skip = false;
-  if (threadIdx.x == 0) {
-    step = job.step ? *job.step + 1 : 0;
-    skip = (*fault_raised != 0) | (job.used && *job.used == 0);
-    shared_rule = make_rule<Options>(job.options, {step, job.gradient.ids != nullptr});
-  }
-  if (__syncthreads_or(skip)) return;
-
-  const Rule rule = shared_rule;
-  with_state_count<Rule>(job.state_count(), [&](auto indices) {
-    list.for_each_pack(index, [&](GradientPack at) { job.apply(rule, at, indices); });
+  const int64_t step = target.with_rule(gradient.is_sparse, fault_raised, [&](const Rule& rule) {
+    with_state_count<Rule>(target.state_count(), [&](auto indices) {
+      list.for_each_pack(job, [&](GradientPack at) {
+        const auto grad = load_some<GradientRows::n>(gradient.values + at.in_gradient, at.available);
+        target.apply(rule, grad, at.in_parameter, at.available, indices);
+      });
+    });
   });
+  target.count_step(step, ticket_counters + job, list.blocks_of(job));
+}
 
-  // The count, which only the first thread knows, may move once every block of the job has read it.
-  if (step > 0 && draws_last_ticket(ticket_counters + index, list.blocks_of(index))) *job.step = step;
+template <class Options, class List>
+__global__ void sum_and_update_kernel(const __grid_constant__ List list, Round round, const int* fault_raised,
+                                      unsigned* ticket_counters) {
+  using Rule = UpdateRule<Options>;
+  const TableShare share(list);
+  const UpdateTarget<Options>& target = share.target();
+  const int64_t width = share.tiling().width;
+  await_previous_kernel();
+
+  const int64_t step = target.with_rule(true, fault_raised, [&](const Rule& rule) {
+    share.for_each_sum(round, [&](const RowSumPack& sum) {
+      with_state_count<Rule>(target.state_count(), [&](auto indices) {
+        target.apply(rule, sum.values, sum.id * width + sum.column, width - sum.column, indices);
+      });
+    });
+  });
+  if (round == Round::across_tiles) target.count_step(step, ticket_counters + share.job(), share.blocks());
 }
 
 template <class Options>
 void update_all(const Context& context, std::span<const ParameterUpdate> updates) {
+  PooledVector<const ParameterUpdate*> summed;
+  PooledVector<TableTarget<UpdateTarget<Options>>> unsummed;
+
+  for (const ParameterUpdate& update : updates) {
+    if (update.gradient.terms) {
+      unsummed.push_back({update.gradient.terms, UpdateTarget<Options>::of(update)});
+    } else {
+      summed.push_back(&update);
+    }
+  }
+
   // Enough blocks to keep the GPU evenly busy to the end, yet few enough that each uses its rule for long.
   const int64_t wanted_blocks = 128 * context.sm_count();
 
-  with_job_lists<UpdateJob<Options>>(updates, wanted_blocks, [&]<class List>(const List& list) {
-    launch(context, update_kernel<Options, List>, {.grid = list.blocks(), .block = usual_block}, list,
-           context.faults().raised, context.tickets());
+  with_job_lists<UpdateJob<Options>, const ParameterUpdate*>(
+      summed, wanted_blocks, [&]<class List>(const List& list) {
+        launch(context, update_kernel<Options, List>, list.shape(), list, context.faults().raised,
+               context.tickets());
+      });
+  launch_sums(context, unsummed, [&]<class List>(const List& list, Round round) {
+    launch(context, sum_and_update_kernel<Options, List>, list.shape(), list, round, context.faults().raised,
+           context.tickets());
   });
 }
 

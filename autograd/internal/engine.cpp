@@ -2,6 +2,7 @@
 
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/autograd/internal/node.h>
+#include <tandem/autograd/internal/row_pass.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
@@ -29,7 +30,20 @@ class Pass {
 
   void run(const Tensor& seed) {
     find_nodes();
+    RowPass rows;
 
+    try {
+      rows.begin(nodes_);
+      run_nodes(seed);
+    } catch (...) {
+      rows.end();
+      throw;
+    }
+    rows.end();
+  }
+
+ private:
+  void run_nodes(const Tensor& seed) {
     root_.receive(seed);
     count_down(root_);
 
@@ -41,7 +55,6 @@ class Pass {
     }
   }
 
- private:
   void find_nodes() {
     nodes_.reserve(32);
     count_up(root_);

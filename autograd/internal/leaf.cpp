@@ -1,5 +1,3 @@
-#include <utility>
-
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/gradient_sum.h>
 #include <tandem/autograd/internal/leaf.h>
@@ -10,29 +8,40 @@
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem::detail {
+namespace {
+
+PooledVector<RowGradient*> row_gradients_of(std::span<Leaf* const> leaves) {
+  PooledVector<RowGradient*> gradients;
+  for (Leaf* leaf : leaves) {
+    if (leaf->has_rows()) gradients.push_back(&leaf->row_gradient());
+  }
+  return gradients;
+}
+
+}  // namespace
 
 Tensor Slice::of(const Tensor& whole) const {
   return reinterpret(whole, whole.dtype(), {end - begin}, begin * size_of(whole.dtype()));
 }
 
 Part Placement::part_to_update(Leaf& leaf, bool /*is_elementwise*/) {
-  return {leaf.gradient()};
+  return {leaf.gradient_as_it_is()};
 }
 
 Tensor Leaf::grad() const {
   if (has_dense_ && placement().slice() && !placement().awaits_reduction(*this)) {
     fail("grad: with shard_optimizer, a rank has only a slice of the gradient of the parameter ", shape_);
   }
-  if (!rows_.defined()) return has_dense_ ? dense_ : Tensor();
+  if (!has_rows()) return dense();
 
-  Tensor table = empty(shape_, options_);
-  densify(table, rows_);
+  Tensor table = zeros(shape_, options_);
+  backend(table).index.add_rows(table, rows());
   return table;
 }
 
 void Leaf::zero_grad() {
   has_dense_ = false;
-  rows_ = {};
+  rows_.clear();
   placement().after_zero_grad(*this);
 }
 
@@ -43,51 +52,40 @@ void Leaf::receive(const Tensor& gradient) {
     dense_.copy_(gradient);
   }
 
-  if (rows_.defined()) backend(dense_).index.add_rows(dense_, std::exchange(rows_, {}));
   has_dense_ = true;
+  add_rows_to_dense();
   ++gradients_received_;
 }
 
 void Leaf::receive(const RowSparse& gradient) {
-  Backend& kernels = backend(options_.device);
-
-  if (has_dense_) {
-    kernels.index.add_rows(dense_, gradient);
-  } else if (rows_.defined()) {
-    const RowSparse parts[] = {rows_, gradient};
-    rows_ = kernels.embedding.merge(parts, shape_[0]);
-  } else {
-    rows_ = gradient;
-  }
   host_ids_.reset();
+  rows_.add(gradient);
+
+  if (has_dense_) add_rows_to_dense();
   ++gradients_received_;
 }
 
-void Vertex::receive(const RowTerms& terms) {
-  receive(backend(options_.device).embedding.sum_by_id(terms, shape_[0]));
-}
-
 void Leaf::receive(const RowTerms& terms) {
-  std::optional<PooledVector<Tensor>> known = rows_.defined() ? std::move(host_ids_) : PooledVector<Tensor>();
-  Vertex::receive(terms);
+  // However long gradients accumulate, the list must stay small.
+  constexpr size_t most_host_ids = 1024;
 
-  if (!known || !terms.host_ids.defined()) return;
-  known->push_back(terms.host_ids);
-  host_ids_ = std::move(known);
+  if (!has_rows()) host_ids_.emplace();
+  if (host_ids_ && terms.host_ids.defined() && host_ids_->size() < most_host_ids) {
+    host_ids_->push_back(terms.host_ids);
+  } else {
+    host_ids_.reset();
+  }
+  rows_.add(terms);
+
+  if (has_dense_) add_rows_to_dense();
+  ++gradients_received_;
 }
 
-void sum_rows(std::span<Leaf* const>) {}
+void Leaf::add_rows_to_dense() {
+  if (!has_rows()) return;
 
-void scatter_rows(std::span<const ScatteredRows> gradients) {
-  for (const auto& [leaf, values, names, used_names] : gradients) {
-    const RowSparse& rows = leaf->rows();
-    const ParameterUpdate update = {values, leaf->gradient()};
-    backend(values).optimizer.assign({&update, 1});
-
-    const Tensor is_used = zeros({names.numel(), 1}, values.options());
-    backend(values).index.add_rows(is_used, {rows.ids, ones({rows.ids.numel(), 1}, values.options())});
-    used_names.copy_(where(is_used.reshape(names.shape()) > 0, names, -1));
-  }
+  backend(dense_).index.add_rows(dense_, rows());
+  rows_.clear();
 }
 
 void Leaf::receive(const Region& region, const Tensor& values) {
@@ -112,7 +110,15 @@ Tensor Leaf::buffer() {
 }
 
 Gradient Leaf::gradient() const {
-  return has_dense_ ? Gradient{.values = dense_} : Gradient{.values = rows_.values, .ids = rows_.ids};
+  if (has_dense_) return {.values = dense_};
+
+  const RowSparse& sum = rows();
+  return {.values = sum.values, .ids = sum.ids};
+}
+
+Gradient Leaf::gradient_as_it_is() const {
+  const TableTerms* terms = has_rows() ? rows_.unsummed() : nullptr;
+  return terms ? Gradient{.terms = terms} : gradient();
 }
 
 Gradient Leaf::held_gradient() const {
@@ -123,8 +129,15 @@ Gradient Leaf::held_gradient() const {
 void Leaf::make_dense() {
   if (has_dense_) return;
 
-  densify(buffer(), std::exchange(rows_, {}));
+  buffer().fill_(0);
   has_dense_ = true;
+  add_rows_to_dense();
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): they may be the rows that are cleared
+void Leaf::replace_rows(RowSparse rows) {
+  rows_.clear();
+  rows_.add(rows);
 }
 
 void Leaf::keep_gradient_in(const Tensor& memory) {
@@ -135,7 +148,7 @@ void Leaf::keep_gradient_in(const Tensor& memory) {
 void Leaf::move_to(Device device) {
   options_.device = device;
   dense_ = has_dense_ ? dense_.to(device) : Tensor();
-  if (rows_.defined()) rows_ = {rows_.ids.to(device), rows_.values.to(device)};
+  rows_.move_to(device);
 }
 
 Leaf* leaf_of(const Tensor& tensor) {
@@ -147,13 +160,45 @@ std::shared_ptr<GradSlot> make_leaf_slot(const Tensor& tensor) {
   return std::allocate_shared<Leaf>(PooledAllocator<Leaf>(), tensor);
 }
 
-void densify(const Tensor& table, const RowTerms& terms) {
-  densify(table, backend(table).embedding.sum_by_id(terms, table.size(0)));
+void sum_rows(std::span<Leaf* const> leaves) {
+  RowGradient::sum_all(row_gradients_of(leaves));
 }
 
-void densify(const Tensor& table, const RowSparse& rows) {
-  table.fill_(0);
-  if (rows.defined()) backend(table).index.add_rows(table, rows);
+void sort_rows(std::span<Leaf* const> leaves) {
+  RowGradient::sort_all(row_gradients_of(leaves));
+}
+
+void scatter_rows(std::span<const ScatteredRows> gradients) {
+  if (gradients.empty()) return;
+
+  PooledVector<RowScatter> scatters;
+  PooledVector<RowGradient*> sources;
+  for (const auto& [leaf, values, names, used_names] : gradients) {
+    sources.push_back(&leaf->row_gradient());
+    scatters.push_back({&sources.back()->as_terms(), values, names, used_names});
+  }
+
+  RowGradient::sort_all(sources);
+  backend(gradients.front().values).embedding.scatter(scatters);
+}
+
+void densify(std::span<const DenseRows> gradients) {
+  if (gradients.empty()) return;
+
+  PooledVector<TableTerms> tables;
+  PooledVector<TableTerms*> unsorted;
+  PooledVector<RowScatter> scatters;
+  tables.reserve(gradients.size());
+
+  for (const auto& [table, terms] : gradients) {
+    tables.push_back({table.size(0), table.size(1), {terms}});
+    unsorted.push_back(&tables.back());
+    scatters.push_back({&tables.back(), table.fill_(0)});
+  }
+
+  EmbeddingKernels& kernels = backend(gradients.front().table).embedding;
+  kernels.sort(unsorted);
+  kernels.scatter(scatters);
 }
 
 }  // namespace tandem::detail

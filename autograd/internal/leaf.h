@@ -3,6 +3,7 @@
 #include <memory>
 
 #include <tandem/autograd/internal/placement.h>
+#include <tandem/autograd/internal/row_gradient.h>
 #include <tandem/autograd/internal/vertex.h>
 
 namespace tandem::detail {
@@ -12,7 +13,7 @@ namespace tandem::detail {
 /// The gradient is row-sparse while every part of it was, and dense from the first dense part on.
 class Leaf final : public Vertex {
  public:
-  using Vertex::Vertex;
+  explicit Leaf(const Tensor& tensor) : Vertex(tensor), rows_(tensor) {}
 
   bool is_leaf() const override { return true; }
   Tensor grad() const override;
@@ -21,18 +22,22 @@ class Leaf final : public Vertex {
   void zero_grad() override;
 
   void receive(const Tensor& gradient) override;
-  void receive(const RowSparse& gradient) override;
+  void receive(const RowSparse& gradient);
+
+  /// Terms that are given outside a backward pass must not change while they are the gradient.
   void receive(const RowTerms& terms) override;
+
   void receive(const Region& region, const Tensor& values) override;
   Tensor buffer() override;
 
-  bool has_gradient() const { return has_dense_ || rows_.defined(); }
-  bool has_rows() const { return rows_.defined(); }
+  bool has_gradient() const { return has_dense_ || has_rows(); }
+  bool has_rows() const { return !rows_.is_empty(); }
   int64_t gradients_received() const { return gradients_received_; }
 
-  /// The gradient, if it is of that kind.
+  /// The gradient, if it is of that kind. Asking for rows sums them.
   Tensor dense() const { return has_dense_ ? dense_ : Tensor(); }
-  const RowSparse& rows() const { return rows_; }
+  const RowSparse& rows() const { return rows_.sum(); }
+  RowGradient& row_gradient() { return rows_; }
 
   /// Tensors on the host that hold the id of every row of a row-sparse gradient, unless some are unknown.
   const std::optional<PooledVector<Tensor>>& host_ids() const { return host_ids_; }
@@ -41,11 +46,14 @@ class Leaf final : public Vertex {
   Gradient gradient() const;
   Gradient held_gradient() const;
 
+  /// For an update, which can take rows that have not been summed.
+  Gradient gradient_as_it_is() const;
+
   /// Turns a row-sparse gradient into a dense one, and no gradient into zeros.
   void make_dense();
 
   /// For a leaf that has no dense gradient.
-  void replace_rows(RowSparse rows) { rows_ = std::move(rows); }
+  void replace_rows(RowSparse rows);
 
   /// From now on the dense gradient lies in `memory`, which is contiguous.
   void keep_gradient_in(const Tensor& memory);
@@ -55,7 +63,7 @@ class Leaf final : public Vertex {
 
   /// A sparse embedding says so before backward, since ranks must agree in advance on what travels as rows.
   void expect_rows() { expects_rows_ = true; }
-  bool expects_rows() const { return expects_rows_ || rows_.defined(); }
+  bool expects_rows() const { return expects_rows_ || has_rows(); }
 
   Placement& placement() const { return placement_ ? *placement_ : local_placement; }
   bool is_local() const { return placement_ == nullptr; }
@@ -64,11 +72,13 @@ class Leaf final : public Vertex {
   void place(std::unique_ptr<Placement> placement) { placement_ = std::move(placement); }
 
  private:
+  void add_rows_to_dense();
+
   static inline Placement local_placement;
 
   Tensor dense_;  ///< Contiguous, allocated on first use and then kept.
   bool has_dense_ = false;
-  RowSparse rows_;
+  mutable RowGradient rows_;
   std::optional<PooledVector<Tensor>> host_ids_;
   bool expects_rows_ = false;
   int64_t gradients_received_ = 0;
@@ -81,6 +91,9 @@ Leaf* leaf_of(const Tensor& tensor);
 /// Makes the sums of these leaves' row-sparse gradients, in launches that they share.
 void sum_rows(std::span<Leaf* const> leaves);
 
+/// Likewise, only sorts those that are not summed.
+void sort_rows(std::span<Leaf* const> leaves);
+
 /// A row-sparse gradient, written out at the rows' own places.
 struct ScatteredRows {
   Leaf* leaf;
@@ -89,6 +102,7 @@ struct ScatteredRows {
   Tensor used_names;  ///< Gets the names of the rows that have a gradient, and -1 for the others.
 };
 
+/// For leaves on one device.
 void scatter_rows(std::span<const ScatteredRows> gradients);
 
 }  // namespace tandem::detail

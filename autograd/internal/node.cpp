@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include <tandem/autograd/internal/compute.h>
@@ -67,9 +68,9 @@ void Node::receive(const Tensor& gradient) {
   needs_mask_ = true;
 }
 
-void Node::receive(const RowSparse& gradient) {
+void Node::receive(const RowTerms& terms) {
   const Tensor table = buffer();
-  densify(table, gradient);
+  densify(std::array{DenseRows{table, terms}});
   receive(table);
 }
 
@@ -121,6 +122,7 @@ void Node::run() {
     zero_grad();
   }
   if (!is_reusable && !KeepGraph::is_on()) function_ = nullptr;
+  sparse_lookups.clear();
 }
 
 void Node::add_output(const Tensor& handle, const Tensor& result) {

@@ -30,7 +30,7 @@ class Node final : public Vertex {
   void zero_grad() override;
 
   void receive(const Tensor& gradient) override;
-  void receive(const RowSparse& gradient) override;
+  void receive(const RowTerms& terms) override;
   void receive(const Region& region, const Tensor& values) override;
   Tensor buffer() override;
 
@@ -55,6 +55,15 @@ class Node final : public Vertex {
 
   /// A view saves nothing, so it can serve any number of backward passes.
   bool is_reusable = false;
+
+  struct SparseLookup {
+    int input;
+    Tensor ids;
+    int64_t padding_id;
+  };
+
+  /// An op that gives RowTerms must list them here, in their order and with these very ids: see RowPass.
+  PooledVector<SparseLookup> sparse_lookups;
 
   // When the result comes out of a ReLU, the product that computes its gradient can apply the ReLU's mask on
   // the way. Masking is linear and harmless to repeat, so this node masks only if some part came without.

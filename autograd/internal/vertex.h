@@ -15,8 +15,7 @@ class Vertex : public GradSlot {
 
   /// Adds a gradient of this vertex's shape, dtype and device.
   virtual void receive(const Tensor& gradient) = 0;
-  virtual void receive(const RowSparse& gradient) = 0;
-  virtual void receive(const RowTerms& terms);
+  virtual void receive(const RowTerms& terms) = 0;
 
   /// Adds a gradient that is zero outside `region`. Only the first one costs a pass over the whole.
   virtual void receive(const Region& region, const Tensor& values) = 0;
@@ -41,8 +40,12 @@ class Vertex : public GradSlot {
 /// Null unless `tensor` requires grad.
 Vertex* vertex_of(const Tensor& tensor);
 
-/// Writes `rows` into `table`, and zeros elsewhere.
-void densify(const Tensor& table, const RowSparse& rows);
-void densify(const Tensor& table, const RowTerms& terms);
+struct DenseRows {
+  Tensor table;
+  RowTerms terms;
+};
+
+/// Writes the sum of each one's terms into its table, and zeros elsewhere. All are on one device.
+void densify(std::span<const DenseRows> gradients);
 
 }  // namespace tandem::detail

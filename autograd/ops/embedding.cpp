@@ -1,3 +1,5 @@
+#include <array>
+
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/autograd/internal/node.h>
@@ -74,18 +76,56 @@ struct Lookup {
     return {Saved(ids), host_mirror(ids), padding_id, sparse, ids.numel()};
   }
 
-  /// Gives the table, which is the op's `input`, each bag's `values` for the rows of its ids.
-  void give(Backward& pass, int input, const Tensor& values, const Tensor& weights = {}) const {
-    Vertex& table = *Node::of(pass).input(input);
-    const RowTerms terms = {*ids,   values.reshape({bags, table.shape()[1]}), scales, padding_id, host_ids,
-                            weights};
-    if (sparse) return table.receive(terms);
-
-    const Tensor dense = pass.buffer(input);
-    densify(dense, terms);
-    pass.give(input, dense);
+  /// Each bag's `values` for the rows of its ids.
+  RowTerms terms(const Tensor& values, const Tensor& weights = {}) const {
+    return {*ids, values.reshape({bags, values.size(-1)}), scales, padding_id, host_ids, weights};
   }
 };
+
+/// Gives the op's input i the terms[i] of its lookup, unless they are undefined.
+void give_terms(Backward& pass, std::span<const Lookup> lookups, std::span<const RowTerms> terms) {
+  PooledVector<DenseRows> dense;
+  PooledVector<int> dense_inputs;
+
+  for (int i = 0; i < std::ssize(terms); ++i) {
+    if (!terms[i].ids.defined()) continue;
+
+    if (lookups[i].sparse) {
+      Node::of(pass).input(i)->receive(terms[i]);
+    } else {
+      dense.push_back({pass.buffer(i), terms[i]});
+      dense_inputs.push_back(i);
+    }
+  }
+
+  densify(dense);
+  for (size_t k = 0; k < dense.size(); ++k) {
+    pass.give(dense_inputs[k], dense[k].table);
+  }
+}
+
+/// `record`, for an op whose first inputs are the tables of `backward.all`.
+template <class Results, class Function>
+Results record_lookups(const char* op, Results results, std::span<const Operand> inputs, Function backward) {
+  if (!must_record(inputs)) return results;
+
+  PooledVector<Node::SparseLookup> announced;
+  for (int input = 0; const Lookup& lookup : backward.all) {
+    if (lookup.sparse) announced.push_back({input, *lookup.ids, lookup.padding_id});
+    ++input;
+  }
+  results = record(op, std::move(results), inputs, std::move(backward));
+
+  // Each of several results has a node of its own, whose input is the op's.
+  Vertex* node = nullptr;
+  if constexpr (std::is_same_v<Results, Tensor>) {
+    node = vertex_of(results);
+  } else {
+    node = static_cast<Node*>(vertex_of(results.front()))->input(0);
+  }
+  static_cast<Node*>(node)->sparse_lookups = std::move(announced);
+  return results;
+}
 
 /// The lookups of one op, which is one for each of its inputs and results, and the op's backward.
 struct Lookups {
@@ -98,9 +138,27 @@ struct Lookups {
     }
     grads = all_contiguous(grads);
 
-    for (int i = 0; i < std::ssize(all); ++i) {
-      if (grads[i].defined()) all[i].give(pass, i, grads[i]);
+    PooledVector<RowTerms> terms(all.size());
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (grads[i].defined()) terms[i] = all[i].terms(grads[i]);
     }
+    give_terms(pass, all, terms);
+  }
+};
+
+struct ScoresBackward {
+  std::array<Lookup, 1> all;
+  Saved rows, x;
+
+  void operator()(Backward& pass) const {
+    const Tensor grad = pass.grad().contiguous();
+
+    if (pass.wants(1)) {
+      const Tensor grad_x = empty(x->shape(), x->options());
+      backend(grad).index.pool_rows({.out = grad_x, .table = *rows, .ids = *all[0].ids, .weights = grad});
+      pass.give(1, grad_x);
+    }
+    if (pass.wants(0)) give_terms(pass, all, std::array{all[0].terms(*x, grad)});
   }
 };
 
@@ -170,13 +228,13 @@ Lookups pool_into(std::span<Tensor> results, TensorSpan ids, TensorSpan tables,
 Tensor embedding(const Tensor& ids, const Tensor& table, const EmbeddingOptions& options) {
   Tensor rows;
   Lookups lookups = select_into({&rows, 1}, {&ids, 1}, {&table, 1}, options);
-  return record("embedding", rows, {table}, std::move(lookups));
+  return record_lookups("embedding", rows, std::array{Operand(table)}, std::move(lookups));
 }
 
 Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagOptions& options) {
   Tensor pooled;
   Lookups lookups = pool_into({&pooled, 1}, {&ids, 1}, {&table, 1}, options);
-  return record("embedding_bag", pooled, {table}, std::move(lookups));
+  return record_lookups("embedding_bag", pooled, std::array{Operand(table)}, std::move(lookups));
 }
 
 std::vector<Tensor> embedding(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
@@ -185,7 +243,7 @@ std::vector<Tensor> embedding(const std::vector<Tensor>& ids, const std::vector<
   Lookups lookups = select_into(rows, ids, tables, options);
 
   const PooledVector<Operand> inputs(tables.begin(), tables.end());
-  return record("embedding", std::move(rows), inputs, std::move(lookups));
+  return record_lookups("embedding", std::move(rows), inputs, std::move(lookups));
 }
 
 std::vector<Tensor> embedding_bag(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
@@ -194,7 +252,7 @@ std::vector<Tensor> embedding_bag(const std::vector<Tensor>& ids, const std::vec
   Lookups lookups = pool_into(pooled, ids, tables, options);
 
   const PooledVector<Operand> inputs(tables.begin(), tables.end());
-  return record("embedding_bag", std::move(pooled), inputs, std::move(lookups));
+  return record_lookups("embedding_bag", std::move(pooled), inputs, std::move(lookups));
 }
 
 Tensor embedding_scores(const Tensor& ids, const Tensor& table, const Tensor& vectors,
@@ -216,17 +274,8 @@ Tensor embedding_scores(const Tensor& ids, const Tensor& table, const Tensor& ve
   const Tensor scores = empty(ids.shape(), table.options());
   backend(table).index.score_rows(scores, rows, *lookup.ids, x);
 
-  auto backward = [lookup = std::move(lookup), rows = Saved(rows), x = Saved(x)](Backward& pass) {
-    const Tensor grad = pass.grad().contiguous();
-
-    if (pass.wants(1)) {
-      const Tensor grad_x = empty(x->shape(), x->options());
-      backend(grad).index.pool_rows({.out = grad_x, .table = *rows, .ids = *lookup.ids, .weights = grad});
-      pass.give(1, grad_x);
-    }
-    if (pass.wants(0)) lookup.give(pass, 0, *x, grad);
-  };
-  return record(op, scores, {table, vectors}, std::move(backward));
+  return record_lookups(op, scores, std::array{Operand(table), Operand(vectors)},
+                        ScoresBackward{{std::move(lookup)}, Saved(rows), Saved(x)});
 }
 
 }  // namespace tandem

@@ -1,95 +1,61 @@
 #include <tandem/core/factories.h>
-#include <tandem/core/internal/kernels/embedding.h>
 
 #include "../families.h"
-#include "../summation.h"
 #include "../table.h"
-#include "id_sort.h"
+#include "term_sums.h"
 
 namespace tandem::detail::cpu {
 namespace {
 
-/// A row to add, and its weight.
-struct Term {
-  const float* values;
-  float weight;
-};
+RowSparse sum_table(const TableTerms& table) {
+  const TermSums sums(table);
+  RowSparse result = {empty({sums.rows()}, {.dtype = DType::int64}), empty({sums.rows(), table.width})};
+  int64_t* ids = result.ids.data<int64_t>();
+  const Table out(result.values);
 
-/// One row for each id: the sum of `term_of(source)` over its pairs.
-template <class TermOf>
-RowSparse sum_groups(IdSort& pairs, int64_t width, TermOf term_of) {
-  const int64_t groups = pairs.sort();
-  RowSparse sums = {empty({groups}, {.dtype = DType::int64}), empty({groups, width})};
-  auto* ids = sums.ids.data<int64_t>();
-  auto* values = sums.values.data<float>();
-  const int64_t last = pairs.size() - 1;
-
-  // Threads share the pairs evenly, not the groups: a few frequent ids hold most of the pairs.
-  parallel_for(pairs.size(), width, [&](int64_t begin, int64_t end) {
-    for (int64_t group = pairs.first_group_from(begin); pairs.start(group) < end; ++group) {
-      const int64_t first = pairs.start(group);
-      ids[group] = pairs.id(first);
-      prefetch_row(values + std::min(group + prefetch_distance, groups - 1) * width, width);
-
-      sum_rows(values + group * width, width, pairs.start(group + 1) - first, 1, [&](int64_t i, auto add) {
-        prefetch_row(term_of(pairs.source(std::min(first + i + prefetch_distance, last))).values, width);
-
-        const Term term = term_of(pairs.source(first + i));
-        add(term.values, term.weight);
-      });
+  sums.share_rows(table.width, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      out.prefetch(row + prefetch_distance);
+      ids[row] = sums.id(row);
+      sums.sum(out.row(row), row, 0, out.width);
     }
   });
-  return sums;
+  return result;
+}
+
+void scatter_table(const RowScatter& scatter) {
+  const TermSums sums(*scatter.table);
+  const Table out(scatter.values);
+  const int32_t* names = data_or_null<int32_t>(scatter.names);
+  int32_t* used_names = data_or_null<int32_t>(scatter.used_names);
+  if (names) std::fill_n(used_names, out.rows, -1);
+
+  sums.share_rows(out.width, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      out.prefetch(sums.id(std::min(row + prefetch_distance, end - 1)));
+
+      const int64_t id = sums.id(row);
+      if (names) used_names[id] = names[id];
+      sums.sum(out.row(id), row, 0, out.width);
+    }
+  });
 }
 
 class Kernels final : public EmbeddingKernels {
  public:
-  RowSparse sum_by_id(const RowTerms& terms, int64_t table_rows) override {
-    const Tensor& ids = terms.ids;
-    const Table grads(terms.values);
-    const float* scales = data_or_null<float>(terms.scales);
-    const float* weights = data_or_null<float>(terms.weights);
-    const int64_t length = grads.rows == 0 ? 0 : ids.numel() / grads.rows;
-    IdSort pairs(ids.numel(), table_rows);
-
-    with_ids(ids, [&](const auto* id) {
-      for (int64_t bag = 0; bag < grads.rows; ++bag) {
-        for (int64_t slot = 0; slot < length; ++slot, ++id) {
-          pairs.add_if(is_row(*id, table_rows) & (*id != terms.padding_id), *id, bag * length + slot);
-        }
-      }
-    });
-
-    return sum_groups(pairs, grads.width, [=](int64_t slot) {
-      const int64_t bag = slot / length;
-      return Term{grads.row(bag), (scales ? scales[bag] : 1) * (weights ? weights[slot] : 1)};
-    });
+  void sort(std::span<TableTerms* const> tables) override {
+    for (TableTerms* table : tables) {
+      table->sorted = std::allocate_shared<SortedPairs>(PooledAllocator<SortedPairs>(), *table);
+    }
   }
 
-  RowSparse merge(std::span<const RowSparse> parts, int64_t table_rows) override {
-    int64_t total = 0;
-    for (const RowSparse& part : parts) {
-      total += rows_in_use(part.ids);
+  void sum(std::span<const RowSum> sums) override {
+    for (const auto& [table, out] : sums) {
+      *out = sum_table(*table);
     }
-
-    IdSort pairs(total, table_rows);
-    const Tensor addresses = empty({total}, {.dtype = DType::int64});
-    auto* sources = static_cast<const float**>(addresses.raw_data());
-
-    for (const RowSparse& part : parts) {
-      const int64_t* ids = part.ids.data<int64_t>();
-      const Table values(part.values);
-
-      for (int64_t row = 0, rows = rows_in_use(part.ids); row < rows; ++row) {
-        sources[pairs.size()] = values.row(row);
-        pairs.add_if(true, ids[row], pairs.size());
-      }
-    }
-
-    return sum_groups(pairs, parts[0].values.size(1), [=](int64_t source) {
-      return Term{sources[source], 1};
-    });
   }
+
+  void scatter(std::span<const RowScatter> sums) override { std::ranges::for_each(sums, scatter_table); }
 };
 
 }  // namespace

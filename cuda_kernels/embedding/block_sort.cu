@@ -1,25 +1,25 @@
-// A radix sort within one block. A usual batch has only thousands of ids, and for those the launches of a
-// device-wide sort would take longer than the sorting.
+// A radix sort within a block. A usual batch has only thousands of ids for a table, and for those the
+// launches of a device-wide sort would take longer than the sorting. A few blocks sort a run each, and a
+// second launch merges the runs.
 
-#include <bit>
-
-#include "sorted_ids.cuh"
+#include "../cooperate.cuh"
+#include "sorting.cuh"
 
 namespace tandem::detail::cuda {
 namespace {
 
 constexpr int digit_bits = 8;
 constexpr int digits = 1 << digit_bits;
-constexpr int max_warps = block_sort_chunks / warp_size;
-constexpr int max_keys = block_sort_chunks * chunk_size;
+constexpr int max_threads = sort_run / chunk_size;
+constexpr int max_warps = max_threads / warp_size;
 
 /// A pass first counts digits and then moves keys, so the two share their memory.
 union Workspace {
   int counts[max_warps][digits + 1];  ///< Padded, so that a digit's counts lie in different banks.
 
   struct {
-    alignas(16) uint32_t keys[max_keys];
-    alignas(16) uint16_t slots[max_keys];
+    alignas(16) uint32_t keys[sort_run];
+    alignas(16) uint16_t slots[sort_run];
   } moved;
 };
 
@@ -106,16 +106,23 @@ __device__ void sort_by_digit(Workspace& space, const Chunk& keys, const Chunk& 
   __syncthreads();
 }
 
-__global__ void __launch_bounds__(block_sort_chunks)
-    block_sort_kernel(UnsortedIds unsorted, SortedIds sorted, int key_bits) {
+/// A block for each run of each table.
+template <class List>
+__global__ void __launch_bounds__(max_threads) block_sort_kernel(const __grid_constant__ List list) {
   extern __shared__ Workspace workspace[];
   Workspace& space = *workspace;
+
+  const int job = list.job_of_block();
+  const SortedIds& out = list.jobs[job].out;
+  const int run_start = (blockIdx.x - list.first_block[job]) * sort_run;
+  const int key_bits = 32 - __clz(out.dropped);
   await_previous_kernel();
 
   Chunk keys, slots;
+#pragma unroll
   for (int round = 0; round < chunk_size; ++round) {
     slots[round] = position_in(round);
-    keys[round] = unsorted.key(slots[round]);
+    keys[round] = key_of_slot(list, job, run_start + slots[round]);
   }
   sort_by_digit(space, keys, slots, 0);
 
@@ -130,23 +137,80 @@ __global__ void __launch_bounds__(block_sort_chunks)
 
   // From here on, each thread has one chunk.
   const int first = threadIdx.x * chunk_size;
-  keys = load<chunk_size>(space.moved.keys + first);
+  if (run_start + first >= out.size()) return;
 
-  if (threadIdx.x < sorted.chunks) {
-    store(sorted.keys + first, keys);
-    store(sorted.slots + first, convert_all<uint32_t>(load<chunk_size>(space.moved.slots + first)));
+  slots = convert_all<uint32_t>(load<chunk_size>(space.moved.slots + first));
+  slots += repeated<chunk_size, uint32_t>(run_start);
+  store(out.keys + run_start + first, load<chunk_size>(space.moved.keys + first));
+  store(out.slots + run_start + first, slots);
+}
+
+struct MergeJob {
+  SortedIds runs, merged;
+
+  static MergeJob of(const MergeJob& job) { return job; }
+  int64_t blocks() const { return ceil_div(runs.size(), usual_block); }
+};
+
+/// A thread for each key. Its place is the number of keys that come before it in all the runs.
+template <class List>
+__global__ void merge_runs_kernel(const __grid_constant__ List list) {
+  const auto [job, block] = list.my_piece();
+  const SortedIds& runs = job.runs;
+  const int position = block * usual_block + threadIdx.x;
+  await_previous_kernel();
+  if (position >= runs.size()) return;
+
+  const uint32_t key = runs.keys[position];
+  const int own_start = position / sort_run * sort_run;
+  int place = position - own_start;
+
+  for (int start = 0; start < runs.size(); start += sort_run) {
+    if (start == own_start) continue;
+
+    int low = start;
+    for (int high = min(start + sort_run, runs.size()); low < high;) {
+      const int middle = (low + high) / 2;
+      const uint32_t there = runs.keys[middle];
+      there < key || (there == key && start < own_start) ? low = middle + 1 : high = middle;
+    }
+    place += low - start;
   }
-  const uint32_t previous = first > 0 ? space.moved.keys[first - 1] : sorted.dropped;
-  sorted.distinct.write(count_starts(keys, previous, sorted.dropped));
+
+  job.merged.keys[place] = key;
+  job.merged.slots[place] = runs.slots[position];
 }
 
 }  // namespace
 
-void sort_in_block(const Context& context, const UnsortedIds& unsorted, const SortedIds& sorted) {
-  const dim3 block(ceil_div(sorted.chunks, digits) * digits);
+void sort_in_blocks(SortQueue& queue, std::span<const Unsorted> tables) {
+  PooledVector<TableJob<KeyJob>> sorts;
+  PooledVector<MergeJob> merges;
+  int64_t longest = 0;
 
-  launch(context, block_sort_kernel, {.grid = 1, .block = block, .shared_bytes = sizeof(Workspace)}, unsorted,
-         sorted, std::bit_width(sorted.dropped));
+  for (const auto& [table, result] : tables) {
+    const int slots = table->slots();
+    const int64_t size = whole_chunks(slots);
+    longest = std::max(longest, size);
+
+    result->memory = queue.allocate(2 * size);
+    SortedIds runs = result->ids = sorted_ids_in(result->memory, size, table->rows);
+
+    if (size > sort_run) {
+      runs = sorted_ids_in(queue.allocate(2 * size), size, table->rows);
+      merges.push_back({runs, result->ids});
+    }
+    sorts.push_back({table, {runs, slots}, ceil_div(size, sort_run)});
+  }
+
+  const dim3 block(std::min<int64_t>(max_threads, ceil_div(longest, digits * chunk_size) * digits));
+
+  with_term_lists<TermIds>(sorts, [&]<class List>(const List& list) {
+    queue.launch(block_sort_kernel<List>, {list.shape().grid, block, sizeof(Workspace)}, list);
+  });
+  with_launch_lists<MergeJob, MergeJob>(merges, [&]<class List>(const List& list) {
+    queue.launch(merge_runs_kernel<List>, list.shape(), list);
+  });
 }
 
 }  // namespace tandem::detail::cuda

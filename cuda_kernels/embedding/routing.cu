@@ -3,7 +3,10 @@
 // Each id becomes a key that orders it by table, owner and row, so that one sort serves all tables. A key's
 // column is then the number of distinct keys between its owner's first and itself.
 
-#include "lane_groups.cuh"
+#include <array>
+
+#include "../families.h"
+#include "../indices.cuh"
 #include "sorted_ids.cuh"
 
 namespace tandem::detail::cuda {
@@ -92,29 +95,25 @@ __global__ void routing_keys_kernel(int64_t* keys, const __grid_constant__ Route
 }
 
 /// How many distinct keys are less than `key`, which is at most the one at position `end`.
-__device__ int distinct_below(const SortedIds& sorted, uint32_t key, int end) {
+__device__ int distinct_below(const SortedIds& sorted, const DistinctIds& counts, uint32_t key, int end) {
   int position = 0;
   while (position < end) {
     const int middle = (position + end) / 2;
     sorted.keys[middle] < key ? position = middle + 1 : end = middle;
   }
 
-  int distinct = sorted.distinct.before(position / chunk_size);
-  for (int i = position / chunk_size * chunk_size; i < position; ++i) {
-    distinct += i == 0 || sorted.keys[i] != sorted.keys[i - 1];
-  }
-  return distinct;
+  return position > 0 ? counts.through(position - 1) : 0;
 }
 
 /// A thread for each chunk.
 __global__ void place_routed_kernel(const __grid_constant__ RoutedTables tables, SortedIds sorted,
-                                    FaultRecord faults) {
+                                    DistinctIds counts, FaultRecord faults) {
   const int chunk = thread_number();
   await_previous_kernel();
   if (chunk >= sorted.chunks) return;
 
-  uint32_t previous = chunk > 0 ? sorted.keys[chunk * chunk_size - 1] : sorted.dropped;
-  int distinct = sorted.distinct.before(chunk);
+  uint32_t previous = sorted.key_at(chunk * chunk_size - 1);
+  int distinct = chunk > 0 ? counts.through(chunk * chunk_size - 1) : 0;
   uint32_t first_of_owner = sorted.dropped;
   int before_owner = 0;
 
@@ -128,7 +127,7 @@ __global__ void place_routed_kernel(const __grid_constant__ RoutedTables tables,
 
     if (key - row != first_of_owner) {
       first_of_owner = key - row;
-      before_owner = distinct_below(sorted, first_of_owner, position);
+      before_owner = distinct_below(sorted, counts, first_of_owner, position);
     }
 
     const bool is_new = key != previous;
@@ -220,19 +219,13 @@ void Routing::route(std::span<const Route> routes) {
   make_routing_keys(context_, keys, tables, routes);
 
   if (slots > 0) {
-    using Distinct = RunningCount<block_sort_chunks>;
-    const int chunks = ceil_div(slots, chunk_size);
-    const Scratch<uint32_t> sorted_keys(context_, chunks * chunk_size);
-    const Scratch<uint32_t> sorted_slots(context_, chunks * chunk_size);
-    const Scratch<int> counts(context_, Distinct::words_for(chunks));
+    TableTerms all = {.rows = key_count, .width = 0, .terms = {{.ids = keys}}};
+    sort_ids(context_, std::array{&all});
 
-    const auto dropped = static_cast<uint32_t>(key_count);
-    const UnsortedIds unsorted = {Indices(keys), static_cast<int>(slots), -1, dropped};
-    const SortedIds sorted = {sorted_keys.data(), sorted_slots.data(), chunks, dropped,
-                              Distinct(counts.data(), chunks, context_.tickets())};
-    (chunks <= block_sort_chunks ? sort_in_block : sort_on_device)(context_, unsorted, sorted);
-
-    launch(context_, place_routed_kernel, one_thread_each(chunks), tables, sorted, context_.faults());
+    const SortedIds sorted = sorted_ids(all);
+    const CountedIds counted = count_distinct(context_, {&sorted, 1});
+    launch(context_, place_routed_kernel, one_thread_each(sorted.chunks), tables, sorted, counted.of_table[0],
+           context_.faults());
   }
 
   if (tables.count < std::ssize(routes)) route(routes.subspan(tables.count));

@@ -21,11 +21,10 @@ Leaf* leaf_with_gradient(const char* op, const std::string& name, const Tensor& 
 }
 
 PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {
-  PooledVector<const Leaf*> seen;
-  PooledVector<Gradient> gradients;
+  PooledVector<Leaf*> seen;
 
   for (const auto& [name, tensor] : parameters) {
-    const Leaf* leaf = leaf_with_gradient("clip_grad_norm", name, tensor);
+    Leaf* leaf = leaf_with_gradient("clip_grad_norm", name, tensor);
     if (!leaf || std::count(seen.begin(), seen.end(), leaf)) continue;
 
     if (tensor.dtype() != DType::float32)
@@ -33,6 +32,11 @@ PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {
     check_same_device("clip_grad_norm", parameters.front().tensor, tensor);
 
     seen.push_back(leaf);
+  }
+  sum_rows(seen);
+
+  PooledVector<Gradient> gradients;
+  for (const Leaf* leaf : seen) {
     gradients.push_back(leaf->held_gradient());
   }
   return gradients;

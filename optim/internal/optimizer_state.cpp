@@ -2,6 +2,7 @@
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/parts.h>
+#include <tandem/core/internal/table_tag.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/optim/internal/clipping.h>
 #include <tandem/optim/internal/optimizer_state.h>
@@ -17,6 +18,11 @@ void OptimizerState::add_group(const NamedTensors& parameters, const std::shared
     if (tensor.dtype() != DType::float32 || !tensor.is_contiguous() ||
         (tensor.requires_grad() && !leaf_of(tensor))) {
       fail(op, ": '", name, "' (", tensor.dtype(), " ", tensor.shape(), ") is not a contiguous float32 leaf");
+    }
+
+    if (owned_rows(tensor) && group->declared().granularity == optim::Granularity::parameter) {
+      fail(op, ": the rule needs all of '", name, "', but a rank has only some rows of a sharded table; ",
+           "replicate the table, or give it a rule that works on elements or rows");
     }
 
     for (const Slot& slot : slots) {
@@ -43,6 +49,7 @@ ParameterGroup& OptimizerState::group(int index) const {
 void OptimizerState::step() {
   updates_.clear();
   planned_.clear();
+  prepare_rows();
 
   for (Slot& slot : slots_) {
     if (Leaf* leaf = leaf_with_gradient(name(), slot.name, slot.parameter)) plan_update(slot, *leaf);
@@ -54,6 +61,24 @@ void OptimizerState::step() {
   for (const Planned& planned : planned_) {
     planned.placement->after_update();
   }
+}
+
+/// A fused rule that skips absent rows sums a table's terms as it updates. Any other needs the sum.
+void OptimizerState::prepare_rows() const {
+  PooledVector<Leaf*> tables;
+  PooledVector<Leaf*> to_sum;
+
+  for (const Slot& slot : slots_) {
+    Leaf* leaf = leaf_with_gradient(name(), slot.name, slot.parameter);
+    if (!leaf || !leaf->has_rows()) continue;
+
+    const ParameterGroup& group = *groups_[slot.group];
+    tables.push_back(leaf);
+    if (!group.is_fused() || !group.declared().skips_absent_rows) to_sum.push_back(leaf);
+  }
+
+  sort_rows(tables);
+  sum_rows(to_sum);
 }
 
 void OptimizerState::plan_update(Slot& slot, Leaf& leaf) {

@@ -45,6 +45,7 @@ class OptimizerState {
 
   const char* name() const { return groups_.front()->name(); }
 
+  void prepare_rows() const;
   void plan_update(Slot& slot, Leaf& leaf);
   void run_updates();
 

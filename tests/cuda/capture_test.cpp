@@ -5,6 +5,7 @@
 #include <tandem/core/internal/kernels/embedding.h>
 
 #include "gpu.h"
+#include "support/row_sums.h"
 
 using namespace tandem;
 using namespace tandem::test;
@@ -168,17 +169,16 @@ TEST_CASE("each replay draws the random numbers that come next") {
   }
 }
 
-TEST_CASE("a captured embedding step follows new ids, with either sort") {
-  for (const int64_t count : {300, 9000}) {
+TEST_CASE("a captured embedding step follows new ids, with any sort") {
+  for (const int64_t count : {300, 9000, 33'000}) {
     const Tensor ids = zeros({count}, here(DType::int64));
     const Tensor grad = ones({count, 4}, here());
     const Tensor table = zeros({50, 4}, here());
     const Tensor expected = zeros({50, 4});
 
     const auto add_twice = [](const Tensor& to, const Tensor& at, const Tensor& values) {
-      detail::Backend& kernels = detail::backend(to);
-      const RowSparse rows = kernels.embedding.sum_by_id({at, values, {}, detail::no_id}, 50);
-      kernels.index.add_rows(to, kernels.embedding.merge(std::vector{rows, rows}, 50));
+      const RowSparse rows = sum_by_id({at, values, {}, detail::no_id}, 50);
+      detail::backend(to).index.add_rows(to, sum_parts({rows, rows}, 50));
     };
     const auto graph = runtime().capture([&] { add_twice(table, ids, grad); });
 

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include <tandem/core/internal/elementwise.h>
-#include <tandem/core/internal/kernels/embedding.h>
 
 #include "gpu.h"
 #include "gpusim/counters.h"
@@ -23,6 +22,14 @@ struct Counts {
     int64_t sum = 0;
     for (const nlohmann::json& kernel : all.at("kernels")) {
       sum += kernel.at(nlohmann::json::json_pointer(path)).get<int64_t>();
+    }
+    return sum;
+  }
+
+  int64_t launches_of(const std::string& part_of_name) const {
+    int64_t sum = 0;
+    for (const auto& [name, kernel] : all.at("kernels").items()) {
+      if (contains(name, part_of_name + "_kernel")) sum += kernel.at("launches").get<int64_t>();
     }
     return sum;
   }
@@ -193,13 +200,29 @@ TEST_CASE("an embedding step's traffic does not depend on the table's size") {
   CHECK(large.total("/launches") == small.total("/launches"));
 }
 
-TEST_CASE("the backward of a usual batch of ids takes three launches, and a merge two") {
-  const Tensor ids = randint(0, 30'000, {1024, 8}, device());
-  const Tensor grad = ones({1024, 4}, here());
-  RowSparse rows;
+TEST_CASE("a step on usual batches of ids takes four launches, for any number of tables") {
+  for (const int count_of_tables : {1, 27}) {
+    NamedTensors parameters;
+    std::vector<Tensor> tables;
+    std::vector<Tensor> ids;
 
-  CHECK(count([&] { rows = gpu().embedding.sum_by_id({ids, grad, {}, 0}, 30'000); }).total("/launches") == 3);
-  CHECK(count([&] { gpu().embedding.merge(std::vector{rows, rows}, 30'000); }).total("/launches") == 2);
+    for (int i = 0; i < count_of_tables; ++i) {
+      tables.push_back(ones({300, 4}, here()).requires_grad_());
+      parameters.push_back({std::to_string(i), tables.back()});
+      ids.push_back(randint(0, 300, {64, 8}, device()));
+    }
+    optim::Adam adam(parameters, {.lazy = true});
+
+    const Counts counts = count([&] {
+      adam.zero_grad();
+      cat(embedding_bag(ids, tables, {.sparse = true})).backward(ones({64 * count_of_tables, 4}, here()));
+      adam.step();
+    });
+    CHECK(counts.launches_of("pool") == 1);
+    CHECK(counts.launches_of("sort") == 1);
+    CHECK(counts.launches_of("sum_and_update") == 2);
+    CHECK(counts.launches_of("sum_packed") == 0);
+  }
 }
 
 TEST_CASE("a steady upload neither waits nor allocates") {

@@ -1,9 +1,8 @@
 // The sizes at which the CUDA kernels change their ways, against the CPU back end. Most values are small
 // whole numbers, whose sums are exact in any order.
 
-#include <tandem/core/internal/kernels/embedding.h>
-
 #include "gpu.h"
+#include "support/row_sums.h"
 
 using namespace tandem;
 using namespace tandem::test;
@@ -32,23 +31,21 @@ void check_sum_by_id(const Tensor& ids, int64_t table_rows, int64_t width, int64
   INFO(ids.numel(), " ids, a table of ", table_rows, " x ", width);
   const Tensor grad = whole_numbers({ids.size(0), width});
 
-  check_rows(gpu().embedding.sum_by_id({ids.to(device()), grad.to(device()), {}, padding_id}, table_rows),
-             detail::cpu_backend().embedding.sum_by_id({ids, grad, {}, padding_id}, table_rows));
+  check_rows(sum_by_id({ids.to(device()), grad.to(device()), {}, padding_id}, table_rows),
+             sum_by_id({ids, grad, {}, padding_id}, table_rows));
 }
 
-void check_merge(int parts, int64_t ids_each, int64_t table_rows, int64_t width) {
+void check_parts(int parts, int64_t ids_each, int64_t table_rows, int64_t width) {
   INFO(parts, " parts of ", ids_each, " ids");
-  detail::EmbeddingKernels& reference = detail::cpu_backend().embedding;
   std::vector<RowSparse> here;
   std::vector<RowSparse> there;
 
-  // Any values do, since both back ends add in the order of the parts.
   for (int part = 0; part < parts; ++part) {
-    here.push_back(reference.sum_by_id(
-        {randint(0, table_rows, {ids_each}), randn({ids_each, width}), {}, no_id}, table_rows));
+    here.push_back(sum_by_id(
+        {randint(0, table_rows, {ids_each}), whole_numbers({ids_each, width}), {}, no_id}, table_rows));
     there.push_back(on_gpu(here.back()));
   }
-  check_rows(gpu().embedding.merge(there, table_rows), reference.merge(here, table_rows));
+  check_rows(sum_parts(there, table_rows), sum_parts(here, table_rows));
 }
 
 /// Two clipped steps on parameters of these sizes. Returns the norms, then the parameters.
@@ -83,7 +80,7 @@ Tensor train(const std::vector<int64_t>& sizes, Device device) {
 TEST_SUITE_BEGIN("edges");
 
 TEST_CASE("ids are summed at every edge of a chunk, a block and the block's sort") {
-  for (const int64_t count : {1, 7, 8, 9, 2047, 2048, 2049, 4097, 6145, 8191, 8192, 8193, 16'411}) {
+  for (const int64_t count : {1, 7, 8, 9, 2047, 2048, 2049, 4097, 6145, 8191, 8192, 8193, 16'411, 32'768, 32'769}) {
     check_sum_by_id(randint(0, 700, {count}), 700, 4, 5);
   }
 }
@@ -93,7 +90,7 @@ TEST_CASE("the sort takes as many passes as the table's ids need") {
     const Tensor ids = cat({randint(0, rows, {40}), full({2}, rows - 1, {.dtype = DType::int64})});
     check_sum_by_id(cat({ids, ids}), rows, 1);
   }
-  check_sum_by_id(randint(0, 1 << 24, {8200}), 1 << 24, 1);
+  check_sum_by_id(randint(0, 1 << 24, {33'000}), 1 << 24, 1);
 }
 
 TEST_CASE("an id that fills many blocks is summed across them, at any width") {
@@ -113,11 +110,39 @@ TEST_CASE("ids that end exactly at a block's border stay apart") {
   check_sum_by_id(ids, 6, 64, 5);
 }
 
-TEST_CASE("any number of parts of any size merge in their order") {
-  for (const int parts : {1, 8, 9, 17}) {
-    check_merge(parts, 40, 60, parts);
+TEST_CASE("any number of parts of any size are summed") {
+  for (const int parts : {1, 8, 9, 17, 64}) {
+    check_parts(parts, 40, 60, parts);
   }
-  check_merge(2, 36'000, 1 << 22, 1);
+  check_parts(2, 36'000, 1 << 22, 1);
+}
+
+TEST_CASE("tables of any sizes share their sorts, and each gets the sum that it would alone") {
+  std::vector<detail::TableTerms> tables;
+  std::vector<int64_t> counts = {33'000, 0, 8200, 40'001, 9000, 8193, 8500, 8300};
+  counts.resize(70, 5);
+
+  for (const int64_t count : counts) {
+    const int64_t rows = count == 40'001 ? UINT32_MAX : 100 + count;
+    const int64_t width = count == 5 ? std::ssize(tables) : 1;
+    tables.push_back({rows, width, {{randint(0, rows, {count}, device()), randn({count, width}, here())}}});
+  }
+
+  std::vector<RowSparse> together(tables.size());
+  std::vector<detail::TableTerms*> unsorted;
+  std::vector<detail::RowSum> sums;
+  for (size_t i = 0; i < tables.size(); ++i) {
+    unsorted.push_back(&tables[i]);
+    sums.push_back({&tables[i], &together[i]});
+  }
+  gpu().embedding.sort(unsorted);
+  gpu().embedding.sum(sums);
+
+  for (size_t i = 0; i < tables.size(); ++i) {
+    const RowSparse alone = sum_by_id(tables[i].terms[0], tables[i].rows);
+    const int64_t used = sum(alone.ids != RowSparse::unused).item<int64_t>();
+    check_rows(together[i], {alone.ids.slice(0, 0, used), alone.values.slice(0, 0, used)});
+  }
 }
 
 TEST_CASE("a bag longer than one block can take at once is pooled") {

@@ -1,9 +1,8 @@
 #include <cmath>
 #include <map>
 
-#include <tandem/core/internal/kernels/embedding.h>
-
 #include "kernel_testing.h"
+#include "support/row_sums.h"
 
 using namespace tandem;
 using namespace tandem::test;
@@ -124,7 +123,7 @@ void check_sum_by_id(const Bags& bags, bool scaled) {
   const Tensor grads = on_device(grad, {bags.count(), bags.width}, DType::float32, bags.misalignment);
   const Tensor weights = scaled ? on_device(scales, {bags.count()}) : Tensor();
   const RowSparse sums =
-      kernels().embedding.sum_by_id({bags.id_tensor(), grads, weights, bags.padding_id}, bags.table_rows);
+      sum_by_id({bags.id_tensor(), grads, weights, bags.padding_id}, bags.table_rows);
   check_rows(sums, expected, std::min(slots, bags.table_rows), 1e-5);
 }
 
@@ -207,12 +206,12 @@ TEST_CASE("sum_by_id repeats bit for bit") {
   const Tensor ids = on_device(zipf_ids(600, 5, 1), {600}, DType::int64);
   const Tensor grad = on_device(sample(600 * 8, 2), {600, 8});
 
-  const RowSparse first = kernels().embedding.sum_by_id({ids, grad, {}, no_id}, 5);
-  const RowSparse second = kernels().embedding.sum_by_id({ids, grad, {}, no_id}, 5);
+  const RowSparse first = sum_by_id({ids, grad, {}, no_id}, 5);
+  const RowSparse second = sum_by_id({ids, grad, {}, no_id}, 5);
   CHECK_EQUAL(first.values, second.values);
 }
 
-TEST_CASE("merge adds parts that overlap, are empty or have unused slots") {
+TEST_CASE("a sum takes parts that overlap, are empty or have unused slots") {
   const std::vector<Shape> part_sizes = {{9},        {0},        {0, 0},
                                          {9, 0, 14}, {150, 170}, Shape(std::vector<int64_t>(19, 3))};
 
@@ -231,18 +230,18 @@ TEST_CASE("merge adds parts that overlap, are empty or have unused slots") {
         parts.push_back(part.to_device(parts.size() % 3));
         slots += parts.back().ids.numel();
       }
-      check_rows(kernels().embedding.merge(parts, table[0]), expected, std::min(slots, table[0]), 1e-6);
+      check_rows(sum_parts(parts, table[0]), expected, std::min(slots, table[0]), 1e-6);
     }
   }
 }
 
-TEST_CASE("merge adds in the order of the parts, into new memory") {
+TEST_CASE("a sum adds in the order of the parts, into new memory") {
   std::vector<RowSparse> parts;
   for (const double value : {1e8, 1.0, -1e8, 2.0}) {
     parts.push_back(Rows{1, {{3, {value}}}}.to_device(0));
   }
 
-  check_rows(kernels().embedding.merge(parts, 9), {1, {{3, {2}}}}, 4, 0);
+  check_rows(sum_parts(parts, 9), {1, {{3, {2}}}}, 4, 0);
   CHECK_FALSE(
-      detail::shares_storage(kernels().embedding.merge({parts.data(), 1}, 9).values, parts[0].values));
+      detail::shares_storage(sum_parts({parts[0]}, 9).values, parts[0].values));
 }

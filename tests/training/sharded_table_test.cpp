@@ -1,5 +1,6 @@
 // Row-sharded tables, and replicated ones behind the same calls, against one process.
 
+#include "optim/rules.h"
 #include "table_teams.h"
 
 namespace tandem::test {
@@ -275,6 +276,7 @@ TEST_CASE("wrong uses of a sharded table are errors") {
                 "the padding id is 0, but the ShardedTable was made with 1");
     CHECK_ERROR(sum(embedding(ids, rows)).backward(), "give the ShardedTable's parameters to a GradientSync");
     CHECK_ERROR(optim::clip_grad_norm(table.parameters(), 1), "call clip_grad_norm on its GradientSync");
+    CHECK_ERROR(optim::Custom<Normalized>(table.parameters()), "the rule needs all of 'weight'");
     CHECK_ERROR((world.rank() == 0 ? table : other).fetch({}), "[6, 2], but rank 1 names #");
 
     OnesTable job(world);

@@ -174,7 +174,7 @@ void Buckets::prepare(const Bucket& bucket) {
     Leaf& leaf = *slots_[index].leaf;
 
     // Making the rows dense would silently change what a lazy optimizer does.
-    if (leaf.rows().defined()) {
+    if (leaf.has_rows()) {
       fail("GradientSync: the parameter of shape ", leaf.shape(), " has a row-sparse gradient, but had none ",
            "in the first step; make it the weight of an nn::Embedding with .sparse = true");
     }

@@ -20,7 +20,7 @@ bool Replicated::awaits_reduction(const Leaf& leaf) const {
 }
 
 Part Replicated::part_to_update(Leaf& leaf, bool /*is_elementwise*/) {
-  return {.gradient = leaf.gradient(), .used = used};
+  return {.gradient = leaf.gradient_as_it_is(), .used = used};
 }
 
 Part OptimizerSharded::part_to_update(Leaf& leaf, bool is_elementwise) {
