@@ -24,8 +24,10 @@ class CudaGraph final : public Graph {
   void capture(const std::function<void()>& work) {
     const Recording recording = record(work);
 
+    // Without the flag, collectives and sorts lose the priority of their streams.
     cudaGraphExec_t executable = nullptr;
-    check(cudaGraphInstantiate(&executable, recording.get(), 0), "building a graph");
+    check(cudaGraphInstantiate(&executable, recording.get(), cudaGraphInstantiateFlagUseNodePriority),
+          "building a graph");
     executable_.reset(executable);
   }
 

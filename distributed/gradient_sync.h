@@ -1,8 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include <tandem/core/state.h>
 #include <tandem/distributed/group.h>
@@ -35,9 +38,32 @@ struct SkippedSteps {
 };
 
 /// A mean over this rank's `count` samples. See `GradientSync::backward`.
-struct CountedLoss {
-  Tensor loss;
-  Operand count;
+class CountedLoss {
+ public:
+  CountedLoss(Tensor loss, const std::convertible_to<Operand> auto& count) : loss_(std::move(loss)) {
+    const Operand given = count;
+    number_ = given.number();
+    if (given.is_tensor()) tensor_ = given.tensor();
+  }
+
+  const Tensor& loss() const { return loss_; }
+  Operand count() const { return tensor_ ? Operand(*tensor_) : Operand(number_); }
+
+ private:
+  Tensor loss_;
+  double number_;
+  std::optional<Tensor> tensor_;
+};
+
+/// The first argument of `backward` and `accumulate`: a loss, or a list of losses with their counts.
+struct Losses {
+  Losses() = default;
+  Losses(const std::convertible_to<Tensor> auto& loss) : only(loss) {}
+  Losses(std::initializer_list<CountedLoss> losses) : list(losses) {}
+  Losses(const std::vector<CountedLoss>& losses) : list(losses.begin(), losses.end()) {}
+
+  Tensor only;
+  detail::PooledVector<CountedLoss> list;
 };
 
 /// Gives every rank the gradients that one process would compute from all their data.
@@ -61,18 +87,16 @@ class GradientSync {
 
   /// Runs backward and reduces. `loss` is the mean over this rank's `count` samples, and `count` is a number
   /// or a tensor of one element. With a count of 0 the loss is ignored, and may be left undefined.
-  void backward(const Tensor& loss, Operand count);
-
-  /// For a team that trains several models: the objective is the sum of the losses, each of them the mean
-  /// over its own samples on all the team's ranks. Every rank lists the same losses, if need be with a count
-  /// of 0.
+  ///
+  /// A team that trains several models gives a list instead. The objective is the sum of the losses, each of
+  /// them the mean over its own samples on all the team's ranks. Every rank lists the same losses, if need be
+  /// with a count of 0.
   ///
   ///   sync.backward({{cbow_loss, contexts.size()}, {classifier_loss, texts.size()}});
-  void backward(std::initializer_list<CountedLoss> losses);
+  void backward(const Losses& loss, std::optional<Operand> count = {});
 
   /// Adds a micro-batch without communicating. The step's last one goes to `backward`.
-  void accumulate(const Tensor& loss, Operand count);
-  void accumulate(std::initializer_list<CountedLoss> losses);
+  void accumulate(const Losses& loss, std::optional<Operand> count = {});
 
   /// Scales the gradients so that their 2-norm, over this team and all that it shares with, is at most
   /// `max_norm`. Returns the norm before, on the device.

@@ -27,7 +27,7 @@ endif()
 set(TANDEM_WITH_NCCL ${NCCL_FOUND} PARENT_SCOPE)
 
 if(NCCL_FOUND)
-  target_sources(tandem_comm PRIVATE nccl/communicators.cpp nccl/transport.cpp nccl/watchdog.cpp)
+  target_sources(tandem_comm PRIVATE nccl/bundles.cpp nccl/communicators.cpp nccl/transport.cpp nccl/watchdog.cpp)
   target_link_libraries(tandem_comm PRIVATE NCCL::NCCL CUDA::cudart)
 else()
   if(TANDEM_WITH_CUDA)

@@ -2,8 +2,7 @@
 //
 //   1. With tables or several losses, the team sums its counts first, so that backward makes each rank's
 //      share of the means. Otherwise backward is weighted by count, and the counts ride in the last bucket.
-//   2. Backward. The team's buckets are summed meanwhile, and all tables go out in one exchange for each
-//   group.
+//   2. Backward. The team's buckets are summed meanwhile, and each group's tables go out in one exchange.
 //   3. If the counts rode in the last bucket, every gradient is divided by their sum.
 //   4. For each call of `share`, its buckets are summed.
 //   5. With `shard_optimizer`, the optimizer's step gathers each bucket's parameters, in the same order.
@@ -89,7 +88,6 @@ PooledVector<CheckedLoss> SyncState::begin_or_continue_step(const char* call,
          "accumulate for micro-batches, or call zero_grad");
   }
 
-  if (given.empty()) fail(call, ": the list of losses is empty");
   if (continues && given.size() != step_.losses()) {
     fail(call, ": this micro-batch has ", given.size(), " losses, but the step's earlier ones had ",
          step_.losses());
@@ -235,6 +233,20 @@ void SyncState::gather_parameters() {
 }  // namespace tandem::detail
 
 namespace tandem::dist {
+namespace {
+
+detail::PooledVector<CountedLoss> with_counts(const char* call, const Losses& losses,
+                                              std::optional<Operand> count) {
+  if (count && !losses.list.empty())
+    detail::fail(call, ": the losses of a list have their counts in the list");
+  if (count) return {{losses.only, *count}};
+
+  if (losses.list.empty())
+    detail::fail(call, ": give a loss and the count of its samples, or a list of such pairs");
+  return losses.list;
+}
+
+}  // namespace
 
 GradientSync::GradientSync(const Group& team, const NamedTensors& parameters,
                            const GradientSyncOptions& options)
@@ -248,20 +260,12 @@ void GradientSync::share(const Group& group, const NamedTensors& parameters) {
   state_->share(group, parameters);
 }
 
-void GradientSync::backward(const Tensor& loss, Operand count) {
-  backward({CountedLoss{loss, count}});
+void GradientSync::backward(const Losses& loss, std::optional<Operand> count) {
+  state_->backward(with_counts("GradientSync::backward", loss, count));
 }
 
-void GradientSync::backward(std::initializer_list<CountedLoss> losses) {
-  state_->backward(losses);
-}
-
-void GradientSync::accumulate(const Tensor& loss, Operand count) {
-  accumulate({CountedLoss{loss, count}});
-}
-
-void GradientSync::accumulate(std::initializer_list<CountedLoss> losses) {
-  state_->accumulate(losses);
+void GradientSync::accumulate(const Losses& loss, std::optional<Operand> count) {
+  state_->accumulate(with_counts("GradientSync::accumulate", loss, count));
 }
 
 Tensor GradientSync::clip_grad_norm(double max_norm) {

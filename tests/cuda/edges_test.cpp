@@ -80,7 +80,8 @@ Tensor train(const std::vector<int64_t>& sizes, Device device) {
 TEST_SUITE_BEGIN("edges");
 
 TEST_CASE("ids are summed at every edge of a chunk, a block and the block's sort") {
-  for (const int64_t count : {1, 7, 8, 9, 2047, 2048, 2049, 4097, 6145, 8191, 8192, 8193, 16'411, 32'768, 32'769}) {
+  for (const int64_t count :
+       {1, 7, 8, 9, 2047, 2048, 2049, 4097, 6145, 8191, 8192, 8193, 16'411, 32'768, 32'769}) {
     check_sum_by_id(randint(0, 700, {count}), 700, 4, 5);
   }
 }

@@ -83,8 +83,7 @@ TEST_CASE("a fault from before a capture is thrown after it") {
 
 TEST_CASE("a table with more rows than the sort's keys can tell apart is refused") {
   const auto backward = [](int64_t rows) {
-    return sum_by_id(
-        {ids_of({rows - 1, 0, rows - 1}), ones({3, 1}, here()), {}, detail::no_id}, rows);
+    return sum_by_id({ids_of({rows - 1, 0, rows - 1}), ones({3, 1}, here()), {}, detail::no_id}, rows);
   };
   constexpr int64_t most = (int64_t{1} << 32) - 1;
 

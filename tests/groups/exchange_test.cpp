@@ -49,6 +49,9 @@ TEST_CASE("an exchange matches the parcels between every two ranks in order") {
     check_exchange(world, 0, {});
     check_exchange(world, 12, [](int from, int to, int index) { return (from + 2 * to + index) % 5; });
 
+    // More than one group of NCCL's should hold, on all routes but those to the first rank.
+    check_exchange(world, 30, [](int, int to, int index) { return to == 0 && index > 1 ? 0 : index % 7; });
+
     // Routes that are empty, that ride in the opening, and that take several messages, side by side.
     check_exchange(world, 3, [](int from, int to, int index) {
       return std::array{20001 + index, 0, 1001}[(from + 2 * to) % 3];

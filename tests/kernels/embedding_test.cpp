@@ -122,8 +122,7 @@ void check_sum_by_id(const Bags& bags, bool scaled) {
 
   const Tensor grads = on_device(grad, {bags.count(), bags.width}, DType::float32, bags.misalignment);
   const Tensor weights = scaled ? on_device(scales, {bags.count()}) : Tensor();
-  const RowSparse sums =
-      sum_by_id({bags.id_tensor(), grads, weights, bags.padding_id}, bags.table_rows);
+  const RowSparse sums = sum_by_id({bags.id_tensor(), grads, weights, bags.padding_id}, bags.table_rows);
   check_rows(sums, expected, std::min(slots, bags.table_rows), 1e-5);
 }
 
@@ -242,6 +241,5 @@ TEST_CASE("a sum adds in the order of the parts, into new memory") {
   }
 
   check_rows(sum_parts(parts, 9), {1, {{3, {2}}}}, 4, 0);
-  CHECK_FALSE(
-      detail::shares_storage(sum_parts({parts[0]}, 9).values, parts[0].values));
+  CHECK_FALSE(detail::shares_storage(sum_parts({parts[0]}, 9).values, parts[0].values));
 }

@@ -70,7 +70,8 @@ TEST_CASE("a parameter that a table's gradient is made of may be updated first")
   ZeroTable job;
   const Tensor vectors = ones({1, 2}, here()).requires_grad_();
 
-  sum(embedding_scores(tensor<int64_t>({2, 0, 2}, device()).unsqueeze(0), job.table, vectors, sparse_rows)).backward();
+  sum(embedding_scores(tensor<int64_t>({2, 0, 2}, device()).unsqueeze(0), job.table, vectors, sparse_rows))
+      .backward();
   vectors.detach().fill_(5);
   job.check_step({1, 0, 2, 0});
 }
@@ -93,7 +94,8 @@ TEST_CASE("a table takes any number of lookups, in one backward pass or in many"
 TEST_CASE("a lookup whose result is not used adds nothing") {
   ZeroTable job;
   const auto ids = [](int64_t id) { return tensor<int64_t>({id}, device()); };
-  const std::vector<Tensor> rows = embedding({ids(0), ids(1), ids(2)}, {job.table, job.table, job.table}, sparse_rows);
+  const std::vector<Tensor> rows =
+      embedding({ids(0), ids(1), ids(2)}, {job.table, job.table, job.table}, sparse_rows);
 
   sum(rows[0] + 2 * rows[2]).backward();
   job.check_step({1, 0, 2, 0});

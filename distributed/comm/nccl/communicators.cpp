@@ -34,7 +34,7 @@ bool is_error(ncclResult_t result) {
   return result != ncclSuccess && result != ncclInProgress;
 }
 
-/// One group, so one kernel. It copies a rank's parcels to itself too.
+/// One group, which copies a rank's parcels to itself too.
 ncclResult_t issue_parcels(const Work& work, ncclComm_t communicator, cudaStream_t stream) {
   ncclResult_t result = ncclGroupStart();
   if (is_error(result)) return result;

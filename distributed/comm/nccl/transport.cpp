@@ -4,6 +4,7 @@
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/gpus.h>
 #include <tandem/core/internal/waits.h>
+#include <tandem/distributed/comm/nccl/bundles.h>
 #include <tandem/distributed/comm/nccl/check.h>
 #include <tandem/distributed/comm/nccl/watchdog.h>
 
@@ -73,9 +74,8 @@ class NcclTransport final : public Transport {
     if (request.mode == CallMode::checked)
       setup_.host.when_idle().agree(request.work.call, *request.work.team);
 
-    if (request.work.call.kind == CallKind::exchange) connect_pairs(request.work);
-
-    enqueue(request, setup_.deadline);
+    request.work.call.kind == CallKind::exchange ? enqueue_exchange(request)
+                                                 : enqueue(request, setup_.deadline);
     return {this, calls_};
   }
 
@@ -91,6 +91,10 @@ class NcclTransport final : public Transport {
     try {
       if (later_calls == 0) mark_end_of_last_call();
       hold_back(device_stream(), std::prev(end)->done);
+
+      for (const Pending& call : std::span(pending_.begin(), end)) {
+        copy_all(call.unpacking);
+      }
     } catch (...) {
       release_before(end);
       throw;
@@ -139,6 +143,7 @@ class NcclTransport final : public Transport {
   struct Pending {
     PooledVector<Tensor> tensors;
     cudaEvent_t done;
+    PooledVector<TensorCopy> unpacking = {};
   };
 
   class WatchedGraph final : public Graph {
@@ -171,6 +176,24 @@ class NcclTransport final : public Transport {
 
     communicators_.enqueue(work, stream_);
     if (!runtime_.is_capturing()) watchdog_.watch(work.call, work.team, stream_, seconds);
+  }
+
+  void enqueue_exchange(Request request) {
+    Work& work = request.work;
+    connect_pairs(work);
+
+    const Bundles sends(work.sends, work.team->size(), Bundles::outgoing);
+    Bundles receives(work.receives, work.team->size(), Bundles::incoming);
+    work.sends = sends.parcels;
+    work.receives = receives.parcels;
+
+    copy_all(sends.copies);
+    enqueue(request, setup_.deadline);
+    if (!receives.copies.empty()) pending_.back().unpacking = std::move(receives.copies);
+  }
+
+  void copy_all(std::span<const TensorCopy> copies) const {
+    backend(setup_.device).elementwise.copy_all(copies);
   }
 
   /// It is left until the next call or a wait, so that a call that threw halfway can be waited for too.

@@ -1,4 +1,5 @@
 // NCCL's entry points. As in NCCL, a call outside a group is a group of one.
+#include <set>
 #include <utility>
 
 #include "nccl/operations.h"
@@ -46,12 +47,29 @@ ncclComm& ready_communicator(ncclComm* handle) {
   return communicator;
 }
 
+/// NCCL before 2.29.7 can deadlock when it cuts such a group into kernels. This refuses it well before that.
+void check_fits_one_kernel(const std::vector<Operation>& operations) {
+  std::set<std::pair<int, int>> routes;
+  std::size_t transfers = 0;
+
+  for (const Operation& operation : operations) {
+    if (!operation.call.is_direct()) continue;
+    routes.emplace(operation.call.kind, operation.call.peer);
+    ++transfers;
+  }
+  if (transfers > std::max<std::size_t>(64, routes.size()))
+    throw NcclError{ncclInvalidUsage,
+                    text(transfers, " sends and receives in a group, and several for a peer")};
+}
+
 ncclResult_t end_group() {
   if (group.depth > 0) return ncclSuccess;
   const Group ended = std::exchange(group, {});
   if (ended.communicators.empty()) return ncclSuccess;
 
   if (!ended.operations.empty()) {
+    check_fits_one_kernel(ended.operations);
+
     // Whichever communicator is polled first submits for all.
     const auto waiting = std::make_shared<std::vector<Operation>>(ended.operations);
     for (ncclComm* communicator : ended.communicators) {
