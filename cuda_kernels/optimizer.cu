@@ -51,7 +51,7 @@ __global__ void scale_kernel(const __grid_constant__ List list, const float* fac
 }  // namespace
 
 void Optimizers::assign(std::span<const ParameterUpdate> updates) {
-  update_all<Assign>(context_, updates);
+  update_from_sums<Assign>(context_, updates);
 }
 
 void Optimizers::sum_of_squares(const Tensor& total, std::span<const Gradient> gradients) {

@@ -134,17 +134,12 @@ __global__ void sum_and_update_kernel(const __grid_constant__ List list, Round r
   if (round == Round::across_tiles) target.count_step(step, ticket_counters + share.job(), share.blocks());
 }
 
+/// Leaves out the updates whose gradients are still terms.
 template <class Options>
-void update_all(const Context& context, std::span<const ParameterUpdate> updates) {
+void update_from_sums(const Context& context, std::span<const ParameterUpdate> updates) {
   PooledVector<const ParameterUpdate*> summed;
-  PooledVector<TableTarget<UpdateTarget<Options>>> unsummed;
-
   for (const ParameterUpdate& update : updates) {
-    if (update.gradient.terms) {
-      unsummed.push_back({update.gradient.terms, UpdateTarget<Options>::of(update)});
-    } else {
-      summed.push_back(&update);
-    }
+    if (!update.gradient.terms) summed.push_back(&update);
   }
 
   // Enough blocks to keep the GPU evenly busy to the end, yet few enough that each uses its rule for long.
@@ -155,10 +150,25 @@ void update_all(const Context& context, std::span<const ParameterUpdate> updates
         launch(context, update_kernel<Options, List>, list.shape(), list, context.faults().raised,
                context.tickets());
       });
-  launch_sums(context, unsummed, [&]<class List>(const List& list, Round round) {
+}
+
+template <class Options>
+void update_from_terms(const Context& context, std::span<const ParameterUpdate> updates) {
+  PooledVector<TableTarget<UpdateTarget<Options>>> tables;
+  for (const ParameterUpdate& update : updates) {
+    if (update.gradient.terms) tables.push_back({update.gradient.terms, UpdateTarget<Options>::of(update)});
+  }
+
+  launch_sums(context, tables, [&]<class List>(const List& list, Round round) {
     launch(context, sum_and_update_kernel<Options, List>, list.shape(), list, round, context.faults().raised,
            context.tickets());
   });
+}
+
+template <class Options>
+void update_all(const Context& context, std::span<const ParameterUpdate> updates) {
+  update_from_sums<Options>(context, updates);
+  update_from_terms<Options>(context, updates);
 }
 
 }  // namespace tandem::detail::cuda

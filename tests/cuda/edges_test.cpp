@@ -115,12 +115,13 @@ TEST_CASE("any number of parts of any size are summed") {
   for (const int parts : {1, 8, 9, 17, 64}) {
     check_parts(parts, 40, 60, parts);
   }
-  check_parts(2, 36'000, 1 << 22, 1);
+  check_parts(17, 2000, 1 << 22, 1);
 }
 
 TEST_CASE("tables of any sizes share their sorts, and each gets the sum that it would alone") {
   std::vector<detail::TableTerms> tables;
-  std::vector<int64_t> counts = {33'000, 0, 8200, 40'001, 9000, 8193, 8500, 8300};
+  std::vector<int64_t> counts = {33'000, 0, 40'001};
+  counts.resize(12, 8193);
   counts.resize(70, 5);
 
   for (const int64_t count : counts) {

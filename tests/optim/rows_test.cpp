@@ -23,28 +23,39 @@ struct ZeroTable {
 };
 
 template <class Optimizer, class Options>
-Tensor table_after_two_steps(const Options& options, int64_t width, bool asks_for_gradient) {
+Tensor tables_after_two_steps(const Options& options, const std::vector<int64_t>& widths, bool asks_for_gradient) {
   Generator random(1);
-  const Tensor table = random.normal({9, width}).to(device()).requires_grad_();
-  Optimizer optimizer({{"table", table}}, options);
+  NamedTensors tables;
+  for (const int64_t width : widths) {
+    tables.push_back({std::to_string(width), random.normal({9, width}).to(device()).requires_grad_()});
+  }
+  Optimizer optimizer(tables, options);
 
   for (int step = 0; step < 2; ++step) {
-    const Tensor ids = random.integers({50, 3}, step, 8).to(device());
-    const Tensor pooled = embedding_bag(ids, table, {.padding_id = 2, .sparse = true});
-
     optimizer.zero_grad();
-    sum(tanh(embedding_scores(ids, table, pooled, sparse_rows))).backward();
-    if (asks_for_gradient) table.grad();
+
+    for (const auto& [name, table] : tables) {
+      const Tensor ids = random.integers({50, 3}, step, 8).to(device());
+      const Tensor pooled = embedding_bag(ids, table, {.padding_id = 2, .sparse = true});
+
+      sum(tanh(embedding_scores(ids, table, pooled, sparse_rows))).backward();
+      if (asks_for_gradient) table.grad();
+    }
     optimizer.step();
   }
-  return table.detach();
+
+  std::vector<Tensor> values;
+  for (const auto& [name, table] : tables) {
+    values.push_back(table.detach());
+  }
+  return cat(values, 1);
 }
 
 template <class Optimizer, class Options>
 void check_fused_update(const Options& options) {
-  for (const int64_t width : {3, 64, 516}) {
-    CHECK_EQUAL(table_after_two_steps<Optimizer>(options, width, false),
-                table_after_two_steps<Optimizer>(options, width, true));
+  for (const std::vector<int64_t>& widths : {std::vector<int64_t>{64}, {1, 3, 4, 20, 516}}) {
+    CHECK_EQUAL(tables_after_two_steps<Optimizer>(options, widths, false),
+                tables_after_two_steps<Optimizer>(options, widths, true));
   }
 }
 
@@ -53,6 +64,7 @@ TEST_CASE("looking at a table's gradient changes no bit of the step") {
   check_fused_update<optim::SGD>(optim::SGDOptions{.lr = 0.1, .momentum = 0.9, .lazy = true});
   check_fused_update<optim::Adagrad>(optim::AdagradOptions{.lr = 0.1});
   check_fused_update<optim::Adam>(optim::AdamOptions{.lr = 0.1, .lazy = true});
+  check_fused_update<optim::AdamW>(optim::AdamWOptions{.lr = 0.1, .lazy = true});
 }
 
 TEST_CASE("the ids and the seed may change between backward and the step") {

@@ -153,7 +153,7 @@ struct ManyTables {
   optim::Adam adam;
 };
 
-TEST_CASE("27 tables cost the collectives and launches of 3, and no wait") {
+TEST_CASE("27 tables cost one round of exchanges, about the launches of 3, and no wait") {
   on_ranks(2, [](const dist::Group& world) {
     const Tensor batch = Generator(world.rank()).integers({16, 27}, 0, 300).to(device());
 
@@ -167,7 +167,9 @@ TEST_CASE("27 tables cost the collectives and launches of 3, and no wait") {
 
       CHECK(of_many["collectives"] == (owners.size() == 1 ? 1 : 3));
       CHECK(of_many["host_synchronisations"] == 0);
-      CHECK(of_many.kernels() <= of_few.kernels() + 1);
+
+      // Many parcels are copied into one before an exchange, and out of it after.
+      CHECK(of_many.kernels() == of_few.kernels() + 2 * of_many["collectives"]);
 
       dist::CapturedStep step(world, [&](const Tensor& ids) { many.step(ids); });
       check_one_launch(Counts([&] { step(batch); }));
