@@ -31,7 +31,8 @@ void route_one(const Route& route) {
       check_ids(id, ids.numel(), route.table_rows, no_id);
 
       for (const auto* end = id + ids.numel(); id != end; ++id) {
-        pairs.add_if(*id != route.padding_id, *id % owners << row_bits | *id / owners, slot++);
+        const int64_t row = quotient(*id, owners);
+        pairs.add_if(*id != route.padding_id, (*id - row * owners) << row_bits | row, slot++);
       }
     });
   }

@@ -188,7 +188,11 @@ template <Cache cache = Cache::second>
   constexpr int64_t line = 16;
   constexpr int locality = static_cast<int>(cache);
 
-  if (width >= 4 * line) {
+  if (width >= 8 * line) {
+    for (int i = 0; i < 8; ++i) {
+      __builtin_prefetch(row + i * line, 0, locality);
+    }
+  } else if (width >= 4 * line) {
     for (int i = 0; i < 4; ++i) {
       __builtin_prefetch(row + i * line, 0, locality);
     }

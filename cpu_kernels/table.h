@@ -12,6 +12,12 @@ inline bool is_row(int64_t id, int64_t table_rows) {
   return static_cast<uint64_t>(id) < static_cast<uint64_t>(table_rows);
 }
 
+/// For numbers that are not negative. Many processors divide 32 bits several times faster than 64.
+inline int64_t quotient(int64_t dividend, int64_t divisor) {
+  if ((dividend | divisor) >> 32 != 0) return dividend / divisor;
+  return static_cast<uint32_t>(dividend) / static_cast<uint32_t>(divisor);
+}
+
 template <class Id>
 void check_ids(const Id* ids, int64_t count, int64_t table_rows, int64_t padding_id) {
   const auto is_bad = [=](int64_t id) {

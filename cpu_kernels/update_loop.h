@@ -49,7 +49,7 @@ template <size_t... k, class Rule, size_t count>
     for (int64_t row = begin; row < end; ++row) {
       const int64_t coming = sums.id(std::min(row + prefetch_distance, end - 1));
       for (const float* array : arrays) {
-        prefetch_row(array + coming * width, width);
+        prefetch_row<count == 1 ? Cache::first : Cache::second>(array + coming * width, width);
       }
 
       for (int64_t column = 0; column < width; column += strip) {

@@ -58,7 +58,7 @@ TermSums::TermSums(const TableTerms& table)
       }
 
       const int64_t slot = source - range->first_slot;
-      const int64_t bag = slot / range->slots_per_bag;
+      const int64_t bag = quotient(slot, range->slots_per_bag);
       sources_[position] = {range->values + bag * width, (range->scales ? range->scales[bag] : 1) *
                                                              (range->weights ? range->weights[slot] : 1)};
     }

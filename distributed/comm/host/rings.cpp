@@ -8,6 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/comm/host/rings.h>
 
@@ -26,6 +30,27 @@ size_t ring_capacity(int rank_count) {
 
 size_t in_whole_lines(size_t bytes) {
   return (bytes + line_bytes - 1) / line_bytes * line_bytes;
+}
+
+/// A long run goes past the cache, with non-temporal stores. Between cores that share no cache, a line is
+/// handed over several times faster through memory than out of the writer's cache.
+void write_run(std::byte* to, std::span<const std::byte> run) {
+#ifdef __SSE2__
+  if (run.size() >= chunk_bytes / 2) {
+    size_t done = -reinterpret_cast<uintptr_t>(to) % line_bytes;
+    std::memcpy(to, run.data(), done);
+
+    for (; done + sizeof(__m128i) <= run.size(); done += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(run.data() + done)));
+    }
+    _mm_sfence();
+
+    to += done;
+    run = run.subspan(done);
+  }
+#endif
+  std::memcpy(to, run.data(), run.size());
 }
 
 }  // namespace
@@ -116,7 +141,12 @@ size_t Rings::send_some(Flow& flow) const {
 
   while (end < limit && !flow.out.empty()) {
     const size_t count = std::min({flow.out.size(), limit - end, capacity_ - end % capacity_});
-    flow.out.copy_to({out.bytes() + end % capacity_, count});
+
+    for (size_t done = 0; done < count;) {
+      const std::span<const std::byte> run = flow.out.take(count - done);
+      write_run(out.bytes() + end % capacity_ + done, run);
+      done += run.size();
+    }
     end += in_whole_lines(count);
   }
 
