@@ -21,11 +21,12 @@ void train(const dist::Group& world, Trainer& trainer, const Settings& settings,
   const Layout& layout = trainer.layout;
   WordModels& models = trainer.models;
 
-  // Each rank tracks what it trains, so the run resumes in any layout.
+  // Each rank tracks what it holds, so the run resumes in any layout.
   Checkpoints checkpoints(world, settings);
   checkpoints.track(world, {{"adam", trainer.adam}});
   if (layout.share) checkpoints.track(world, {{"words", models.words()}});
-  if (layout.trains_cbow) checkpoints.track(world, {{"cbow", *models.cbow}, {"contexts", trainer.contexts}});
+  if (models.cbow != nullptr) checkpoints.track(world, {{"cbow", *models.cbow}});
+  if (layout.trains_cbow) checkpoints.track(world, {{"contexts", trainer.contexts}});
   if (layout.trains_classifier)
     checkpoints.track(world, {{"classifier", *models.classifier}, {"texts", trainer.texts}});
   checkpoints.resume();
@@ -51,7 +52,7 @@ void train(const dist::Group& world, Trainer& trainer, const Settings& settings,
   report.set("classifier_training_loss", mean_over_ranks(world, losses[1].item(), batches.texts.size()));
 }
 
-/// Each team evaluates its own model. The other goes along, since it owns rows of the word table.
+/// Each team evaluates its own model. The other goes along, since it owns rows of the tables.
 void test(const dist::Group& world, const Trainer& trainer, const TextTask& task, const Settings& settings,
           Report& report) {
   const WordModels& models = trainer.models;
@@ -63,8 +64,9 @@ void test(const dist::Group& world, const Trainer& trainer, const TextTask& task
     return data::Loader(dataset, options);
   };
   const auto cbow_loss_of = [&](const data::Batch& contexts) {
-    const WordRows rows = models.fetch(contexts, {});
-    return models.cbow != nullptr ? models.cbow->loss(rows.contexts, rows.candidates) : Tensor();
+    const bool is_mine = trainer.layout.trains_cbow;
+    const WordRows rows = models.fetch(is_mine ? contexts : data::Batch(), {});
+    return is_mine ? models.cbow->loss(rows.contexts, rows.candidates) : Tensor();
   };
   const auto accuracy_of = [&](const data::Batch& texts) {
     const WordRows rows = models.fetch({}, texts);

@@ -17,15 +17,21 @@ Tensor ids_in(const data::Batch& batch, int64_t field) {
 }  // namespace
 
 WordModels::WordModels(const Layout& layout, const WordSizes& sizes) : share_(layout.share) {
-  if (layout.trains_cbow) {
+  if (layout.trains_cbow || layout.world_owns_all) {
     cbow = &add("cbow", Cbow(layout, sizes));
   } else {
     skip_table(sizes);
     skip_table(sizes);
   }
 
-  if (layout.trains_classifier) classifier = &add("classifier", Classifier(layout, sizes));
-  if (layout.together && layout.share) nn::tie(classifier->words.weight, cbow->words.weight);
+  if (layout.trains_classifier) {
+    classifier = &add("classifier", Classifier(layout, sizes));
+  } else if (layout.world_owns_all) {
+    word_table(layout, sizes);  // The other team is making the classifier's, which takes all its owners.
+  }
+
+  if (cbow != nullptr && classifier != nullptr && layout.share)
+    nn::tie(classifier->words.weight, cbow->words.weight);
   to(layout.world.device());
 }
 

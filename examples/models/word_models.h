@@ -70,7 +70,7 @@ struct Classifier : nn::Module {
   }
 };
 
-/// The models that this rank trains, on its device. The other team's is null.
+/// The models that this rank trains or owns rows of, on its device. Any other is null.
 struct WordModels : nn::Module {
   Cbow* cbow = nullptr;
   Classifier* classifier = nullptr;

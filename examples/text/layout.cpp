@@ -28,6 +28,8 @@ Layout::Layout(const dist::Group& world, const LayoutOptions& options, int64_t t
       trains_classifier(!trains_cbow || together),
       share(options.share),
       sharded(world.size() > 1 && shards(options.tables, table_bytes)),
+      // With two ranks, CBOW's keeps its output table, which saves half the traffic.
+      world_owns_all(sharded && share && world.size() > 2),
       world(world),
       team(together ? world : world.split(trains_cbow ? "cbow" : "classifier")),
       word_owners(world.device()),
@@ -35,7 +37,7 @@ Layout::Layout(const dist::Group& world, const LayoutOptions& options, int64_t t
   if (!sharded) return;
 
   word_owners = share ? world : team;
-  output_owners = team;
+  output_owners = world_owns_all ? world : team;
 }
 
 }  // namespace tandem::examples

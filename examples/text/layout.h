@@ -24,6 +24,7 @@ struct Layout {
   bool trains_classifier;
   bool share;
   bool sharded;
+  bool world_owns_all;  ///< The classifier's ranks own rows of CBOW's output table too.
 
   dist::Group world;
   dist::Group team;

@@ -151,7 +151,7 @@ TEST_CASE("tables of twice one GPU's memory train on eight" * doctest::test_suit
 
   check_refused(on_small_gpus + " --ranks 1", 1, "out of memory");
 
-  const Reported run(on_small_gpus + " --ranks 8 --teams together --save " + folder.path("actual"));
+  const Reported run(on_small_gpus + " --ranks 8 --save " + folder.path("actual"));
   const Reported expected(job + " --device cpu --ranks 1 --save " + folder.path("expected"));
 
   CHECK(std::abs(run["cbow_loss"] - expected["cbow_loss"]) < 1e-4);
