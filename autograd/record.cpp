@@ -116,7 +116,10 @@ Tensor Backward::buffer(int input) {
 
 RowSparse sparse_grad(const Tensor& leaf) {
   const Leaf* slot = leaf_of(leaf);
-  return slot ? slot->rows() : RowSparse();
+  if (!slot) return {};
+
+  slot->check_readable("sparse_grad");
+  return slot->rows();
 }
 
 }  // namespace autograd

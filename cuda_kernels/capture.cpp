@@ -1,5 +1,7 @@
 #include "capture.h"
 
+#include <atomic>
+
 #include "check.h"
 
 namespace tandem::detail::cuda {
@@ -10,11 +12,11 @@ using Recording = Owned<cudaGraph_t, cudaGraphDestroy>;
 class CudaGraph final : public Graph {
  public:
   CudaGraph(const Context& context, CachingAllocator& allocator, std::shared_ptr<void> borrowed,
-            std::shared_ptr<uint64_t> replays)
+            std::shared_ptr<uint64_t> last_launch)
       : context_(context),
         allocator_(allocator),
         borrowed_(std::move(borrowed)),
-        replays_(std::move(replays)) {}
+        last_launch_(std::move(last_launch)) {}
 
   /// Replays that are still queued come before any later use of the blocks, since there is one stream.
   ~CudaGraph() override {
@@ -33,7 +35,9 @@ class CudaGraph final : public Graph {
 
   void launch() override {
     check(cudaGraphLaunch(executable_.get(), context_.stream()), "launching a graph");
-    ++*replays_;
+
+    static std::atomic<uint64_t> launches = 0;
+    *last_launch_ = ++launches;
   }
 
  private:
@@ -66,7 +70,7 @@ class CudaGraph final : public Graph {
   const Context& context_;
   CachingAllocator& allocator_;
   std::shared_ptr<void> borrowed_;
-  std::shared_ptr<uint64_t> replays_;
+  std::shared_ptr<uint64_t> last_launch_;
   std::shared_ptr<CachingAllocator::Cache> cache_;
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
 };
@@ -74,9 +78,9 @@ class CudaGraph final : public Graph {
 }  // namespace
 
 std::unique_ptr<Graph> capture_graph(const Context& context, CachingAllocator& allocator,
-                                     std::shared_ptr<void> borrowed, std::shared_ptr<uint64_t> replays,
+                                     std::shared_ptr<void> borrowed, std::shared_ptr<uint64_t> last_launch,
                                      const std::function<void()>& work) {
-  auto graph = std::make_unique<CudaGraph>(context, allocator, std::move(borrowed), std::move(replays));
+  auto graph = std::make_unique<CudaGraph>(context, allocator, std::move(borrowed), std::move(last_launch));
   graph->capture(work);
   return graph;
 }

@@ -8,9 +8,9 @@
 namespace tandem::detail::cuda {
 
 /// Records what `work` queues on the context's stream, and on the streams that it forks from there. The graph
-/// keeps `borrowed`, and counts its launches in `replays`.
+/// keeps `borrowed`, and numbers its launches in `last_launch`.
 std::unique_ptr<Graph> capture_graph(const Context& context, CachingAllocator& allocator,
-                                     std::shared_ptr<void> borrowed, std::shared_ptr<uint64_t> replays,
+                                     std::shared_ptr<void> borrowed, std::shared_ptr<uint64_t> last_launch,
                                      const std::function<void()>& work);
 
 }  // namespace tandem::detail::cuda

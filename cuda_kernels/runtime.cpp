@@ -139,10 +139,10 @@ std::unique_ptr<Graph> CudaRuntime::capture(const std::function<void()>& work) {
   };
   const std::shared_ptr<void> borrowed = loans_.begin_capture();
   const Capturing capturing{*this};
-  replays_ = std::make_shared<uint64_t>(0);
+  last_launch_ = std::make_shared<uint64_t>(0);
   capturing_ = true;
 
-  return capture_graph(context_, allocator_, borrowed, replays_, work);
+  return capture_graph(context_, allocator_, borrowed, last_launch_, work);
 }
 
 void CudaRuntime::forbid_in_capture(const char* what, const char* advice) const {

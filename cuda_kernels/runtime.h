@@ -36,7 +36,7 @@ class CudaRuntime final : public Runtime {
   std::unique_ptr<Graph> capture(const std::function<void()>& work) override;
   bool can_capture() override { return true; }
   bool is_capturing() override { return capturing_; }
-  std::shared_ptr<const uint64_t> replay_counter() override { return capturing_ ? replays_ : nullptr; }
+  std::shared_ptr<const uint64_t> last_launch() override { return capturing_ ? last_launch_ : nullptr; }
 
  private:
   void forbid_in_capture(const char* what, const char* advice) const;
@@ -48,7 +48,7 @@ class CudaRuntime final : public Runtime {
   Uploader uploader_;
   Loans loans_;
   std::atomic<bool> capturing_ = false;
-  std::shared_ptr<uint64_t> replays_;  ///< Of the graph that was captured last.
+  std::shared_ptr<uint64_t> last_launch_;  ///< Of the graph that was captured last.
 
   std::mutex failure_mutex_;
   std::string failure_;

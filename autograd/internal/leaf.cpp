@@ -29,6 +29,8 @@ Part Placement::part_to_update(Leaf& leaf, bool /*is_elementwise*/) {
 }
 
 Tensor Leaf::grad() const {
+  check_readable("grad");
+
   if (has_dense_ && placement().slice() && !placement().awaits_reduction(*this)) {
     fail("grad: with shard_optimizer, a rank has only a slice of the gradient of the parameter ", shape_);
   }
@@ -42,7 +44,32 @@ Tensor Leaf::grad() const {
 void Leaf::zero_grad() {
   has_dense_ = false;
   rows_.clear();
+  writes_.note(backend(options_.device).runtime.last_launch(), /*leaves_gradient=*/false);
   placement().after_zero_grad(*this);
+}
+
+void Leaf::note_gradient() {
+  ++gradients_received_;
+  writes_.note(backend(options_.device).runtime.last_launch(), /*leaves_gradient=*/true);
+}
+
+void Leaf::check_readable(const char* op) const {
+  refuse_eager_rows_in_capture(op);
+
+  // All graphs write a dense gradient to the same memory.
+  if (has_dense_ || !writes_.is_overtaken()) return;
+  fail(op, ": the gradient of the parameter ", shape_,
+       " was written by the replay of a CUDA graph, and cannot be read ",
+       "outside it; capture the whole step, from zero_grad to the optimizer's step, and return what you want "
+       "to see");
+}
+
+/// Their memory is another in each step, and a graph would keep reading the first.
+void Leaf::refuse_eager_rows_in_capture(const char* op) const {
+  if (!has_rows() || writes_.was_captured() || !backend(options_.device).runtime.is_capturing()) return;
+  fail(op, ": the row-sparse gradient of the parameter ", shape_,
+       " was made outside the CUDA graph that is being ",
+       "captured; capture the whole step, from zero_grad to the optimizer's step");
 }
 
 void Leaf::receive(const Tensor& gradient) {
@@ -54,7 +81,7 @@ void Leaf::receive(const Tensor& gradient) {
 
   has_dense_ = true;
   add_rows_to_dense();
-  ++gradients_received_;
+  note_gradient();
 }
 
 void Leaf::receive(const RowSparse& gradient) {
@@ -62,12 +89,13 @@ void Leaf::receive(const RowSparse& gradient) {
   rows_.add(gradient);
 
   if (has_dense_) add_rows_to_dense();
-  ++gradients_received_;
+  note_gradient();
 }
 
 void Leaf::receive(const RowTerms& terms) {
   // However long gradients accumulate, the list must stay small.
   constexpr size_t most_host_ids = 1024;
+  refuse_eager_rows_in_capture("backward");
 
   if (!has_rows()) host_ids_.emplace();
   if (host_ids_ && terms.host_ids.defined() && host_ids_->size() < most_host_ids) {
@@ -78,7 +106,7 @@ void Leaf::receive(const RowTerms& terms) {
   rows_.add(terms);
 
   if (has_dense_) add_rows_to_dense();
-  ++gradients_received_;
+  note_gradient();
 }
 
 void Leaf::add_rows_to_dense() {
@@ -94,7 +122,7 @@ void Leaf::receive(const Region& region, const Tensor& values) {
   if (has_dense_) {
     const Tensor part = region.of(dense_);
     compute_into(part, MapOp::add, part, values);
-    ++gradients_received_;
+    note_gradient();
   } else {
     densify(buffer(), region, values);
     receive(dense_);

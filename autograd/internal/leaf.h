@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include <tandem/autograd/internal/graph_writes.h>
 #include <tandem/autograd/internal/placement.h>
 #include <tandem/autograd/internal/row_gradient.h>
 #include <tandem/autograd/internal/vertex.h>
@@ -33,6 +34,9 @@ class Leaf final : public Vertex {
   bool has_gradient() const { return has_dense_ || has_rows(); }
   bool has_rows() const { return !rows_.is_empty(); }
   int64_t gradients_received() const { return gradients_received_; }
+
+  /// Fails if only a part of the step is captured, in a way that would make `op` read a wrong gradient.
+  void check_readable(const char* op) const;
 
   /// The gradient, if it is of that kind. Asking for rows sums them.
   Tensor dense() const { return has_dense_ ? dense_ : Tensor(); }
@@ -73,6 +77,8 @@ class Leaf final : public Vertex {
 
  private:
   void add_rows_to_dense();
+  void note_gradient();
+  void refuse_eager_rows_in_capture(const char* op) const;
 
   static inline Placement local_placement;
 
@@ -82,6 +88,7 @@ class Leaf final : public Vertex {
   std::optional<PooledVector<Tensor>> host_ids_;
   bool expects_rows_ = false;
   int64_t gradients_received_ = 0;
+  GraphWrites writes_;
   std::unique_ptr<Placement> placement_;
 };
 

@@ -54,7 +54,7 @@ void RowGradient::drop_terms() {
   table_.terms.clear();
   table_.sorted = nullptr;
   received_ = 0;
-  replays_ = nullptr;
+  last_launch_ = nullptr;
 }
 
 void RowGradient::add(const RowTerms& terms) {
@@ -62,7 +62,7 @@ void RowGradient::add(const RowTerms& terms) {
     stop_expecting();
 
     // Ids that were sorted may have changed since, so they cannot be sorted again.
-    const bool is_closed = table_.sorted || (replays_ && !is_being_recorded());
+    const bool is_closed = table_.sorted || (last_launch_ && !is_being_recorded());
     if (is_closed || received_ == TableTerms::most_terms) sum();
 
     reopen();
@@ -70,8 +70,8 @@ void RowGradient::add(const RowTerms& terms) {
   }
 
   table_.terms[received_++] = with_own_handles(terms);
-  replays_ = backend(device_).runtime.replay_counter();
-  replays_seen_ = 0;
+  last_launch_ = backend(device_).runtime.last_launch();
+  launch_seen_ = 0;
   graph_sorts_ = table_.sorted != nullptr;
 }
 
@@ -149,7 +149,7 @@ void RowGradient::sum_all(List gradients) {
 
     for (RowGradient* gradient : some) {
       gradient->is_summed_ = true;
-      if (!gradient->replays_ || gradient->is_being_recorded()) gradient->drop_terms();
+      if (!gradient->last_launch_ || gradient->is_being_recorded()) gradient->drop_terms();
     }
   });
 }
@@ -204,11 +204,11 @@ void RowGradient::borrowed(PooledVector<Tensor*>& tensors) {
 }
 
 bool RowGradient::is_being_recorded() const {
-  return replays_ && replays_ == backend(device_).runtime.replay_counter();
+  return last_launch_ && last_launch_ == backend(device_).runtime.last_launch();
 }
 
 void RowGradient::follow_replays() {
-  if (!replays_ || std::exchange(replays_seen_, *replays_) == *replays_) return;
+  if (!last_launch_ || std::exchange(launch_seen_, *last_launch_) == *last_launch_) return;
 
   is_summed_ = false;
   if (!graph_sorts_) table_.sorted = nullptr;

@@ -65,8 +65,8 @@ class RowGradient {
   // Each replay of a graph rewrites the terms that were received during its capture, which outdates whatever
   // was made of them outside it.
 
-  std::shared_ptr<const uint64_t> replays_;
-  uint64_t replays_seen_ = 0;
+  std::shared_ptr<const uint64_t> last_launch_;
+  uint64_t launch_seen_ = 0;
   bool graph_sorts_ = false;
 };
 

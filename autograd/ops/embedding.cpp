@@ -27,7 +27,7 @@ int64_t check_lookup(const char* op, const Tensor& ids, const Tensor& table,
     fail(op, ": the table is ", table.dtype(), " ", table.shape(), ", not float32 [rows, width]");
   }
 
-  const TableTag* tag = table_tag(table);
+  const TableTag* tag = table_tag(table) ? table_tag(table) : table_tag(ids);
   if (!tag && padding_id && (*padding_id < 0 || *padding_id >= table.size(0))) {
     fail(op, ": padding id ", *padding_id, " is out of range for a table of ", table.size(0), " rows");
   }

@@ -61,8 +61,9 @@ class Runtime {
   virtual bool can_capture() = 0;
   virtual bool is_capturing() = 0;
 
-  /// During a capture, a counter of the launches of the graph that it makes. Otherwise null.
-  virtual std::shared_ptr<const uint64_t> replay_counter() { return nullptr; }
+  /// During a capture, the place where its graph will keep the number of its last launch, counted over all
+  /// graphs from 1. Otherwise null.
+  virtual std::shared_ptr<const uint64_t> last_launch() { return nullptr; }
 
   /// Seconds that the device spends on what `work` queues: between two events on a GPU.
   virtual double time(const std::function<void()>& work) = 0;

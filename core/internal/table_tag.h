@@ -9,8 +9,8 @@
 
 namespace tandem::detail {
 
-/// Marks a tensor as a rank's rows of a sharded table, or as rows that were fetched from one. It stays with
-/// the tensor through freezing, tying and a move to another device.
+/// Marks a tensor as a rank's rows of a sharded table, or as the rows or ids of a fetch from one. It stays
+/// with the tensor through freezing, tying and a move to another device.
 struct TableTag {
   virtual ~TableTag() = default;
 

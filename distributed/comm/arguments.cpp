@@ -4,6 +4,11 @@
 
 namespace tandem::detail {
 
+int64_t& public_calls() {
+  thread_local int64_t count = 0;
+  return count;
+}
+
 void refuse_under_capture(const char* call, const dist::Group& group) {
   if (group.size() > 1 && backend(group.device()).runtime.is_capturing()) {
     fail(call, ": it runs on the host, so it cannot be part of a captured step");
@@ -19,6 +24,8 @@ Tensor checked_for(const char* call, const dist::Group& group, const Tensor& ten
     fail(call, ": the tensor is on ", tensor.device(), ", but group '", group.name(), "' is on ",
          group.device());
   }
+
+  ++public_calls();
   return tensor.detach();
 }
 

@@ -4,6 +4,9 @@
 
 namespace tandem::detail {
 
+/// How many collectives on tensors this thread has made through the public API.
+int64_t& public_calls();
+
 /// Host work would be done once, during the capture, and left out of every replay.
 void refuse_under_capture(const char* call, const dist::Group& group);
 

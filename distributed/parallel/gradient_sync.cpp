@@ -15,6 +15,7 @@
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/elementwise.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/distributed/comm/arguments.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/gradient_sync.h>
 #include <tandem/distributed/parallel/open_gathers.h>
@@ -43,7 +44,8 @@ void SyncState::backward(std::span<const dist::CountedLoss> given) {
   for (Reducer& reducer : reducers_) {
     if (reducer.buckets() != nullptr) reducer.buckets()->reset();
   }
-  tables_.begin(team().buckets(), /*may_overlap=*/!losses[0].device_count.defined() && !gathers_are_due());
+  calls_before_backward_ = public_calls();
+  tables_.begin(team().buckets(), may_overlap() && !losses[0].device_count.defined());
 
   const bool is_weighted = team().group().size() > 1 || step_.is_open();
   const bool totals_come_first = losses.size() > 1 || (is_weighted && !tables_.is_empty());
@@ -54,6 +56,7 @@ void SyncState::backward(std::span<const dist::CountedLoss> given) {
     pass_ = Pass::reducing;
     step_.add(losses, is_weighted);
   }
+  backward_communicates_ |= public_calls() != calls_before_backward_;
   step_.flag_gradients();
   tables_.send();
 
@@ -171,8 +174,13 @@ void SyncState::on_gradient_ready(Leaf& leaf) {
   step_.settle(leaf);
   if (pass_ != Pass::reducing) return;
 
-  if (team().buckets() != nullptr) team().buckets()->mark_complete(leaf, /*may_start=*/!gathers_are_due());
+  if (team().buckets() != nullptr) team().buckets()->mark_complete(leaf, may_overlap());
   tables_.on_gradient_ready(leaf, leaves_);
+}
+
+/// Ranks whose graphs differ reach a backward function's own collectives at different places among ours.
+bool SyncState::may_overlap() const {
+  return !gathers_are_due() && !backward_communicates_ && public_calls() == calls_before_backward_;
 }
 
 void SyncState::after_zero_grad(const Leaf& leaf) {

@@ -12,12 +12,14 @@ namespace tandem::detail {
 
 Leaf* leaf_with_gradient(const char* op, const std::string& name, const Tensor& parameter) {
   Leaf* leaf = leaf_of(parameter);
+  if (!leaf) return nullptr;
 
-  if (leaf && leaf->placement().awaits_reduction(*leaf)) {
+  leaf->check_readable(op);
+  if (leaf->placement().awaits_reduction(*leaf)) {
     fail(op, ": the gradient of '", name,
          "' has not been reduced across ranks; call backward on its GradientSync, not on the loss");
   }
-  return leaf && leaf->has_gradient() ? leaf : nullptr;
+  return leaf->has_gradient() ? leaf : nullptr;
 }
 
 PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {

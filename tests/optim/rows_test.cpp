@@ -23,7 +23,8 @@ struct ZeroTable {
 };
 
 template <class Optimizer, class Options>
-Tensor tables_after_two_steps(const Options& options, const std::vector<int64_t>& widths, bool asks_for_gradient) {
+Tensor tables_after_two_steps(const Options& options, const std::vector<int64_t>& widths,
+                              bool asks_for_gradient) {
   Generator random(1);
   NamedTensors tables;
   for (const int64_t width : widths) {
@@ -143,6 +144,56 @@ TEST_CASE("a step outside the graph follows each replay of a captured backward p
       if (asks_for_gradient) CHECK_EQUAL(job.table.grad().select(1, 0), tensor(gradient));
       job.check_step(gradient);
     }
+  }
+}
+
+TEST_CASE("a step that is captured in part is right, or an error") {
+  const auto check_step = [](ZeroTable& job, const std::vector<float>& gradient, const std::string& error) {
+    if (device().is_cpu()) return job.check_step(gradient);
+    CHECK_ERROR(job.check_step(gradient), error);
+  };
+  const auto ids = [](const std::vector<int64_t>& values) { return tensor(values).to(device()); };
+
+  SUBCASE("two graphs take turns") {
+    ZeroTable job;
+    dist::CapturedStep backward(device(), [&](const Tensor& wanted) {
+      job.sgd.zero_grad();
+      sum(job.rows(wanted)).backward();
+    });
+
+    for (const std::vector<int64_t>& wanted : {std::vector<int64_t>{0}, {0}, {1, 1}, {2, 2}}) {
+      backward(ids(wanted));
+    }
+    job.check_step({0, 0, 2, 0});
+
+    backward(ids({3}));
+    check_step(job, {0, 0, 0, 1}, "written by the replay of a CUDA graph");
+  }
+
+  SUBCASE("zero_grad is left out") {
+    for (const bool sparse : {false, true}) {
+      ZeroTable job;
+      dist::CapturedStep backward(device(), [&](const Tensor& wanted) {
+        sum(embedding(wanted, job.table, {.sparse = sparse})).backward();
+      });
+
+      for (int64_t id = 0; id < 3; ++id) {
+        job.sgd.zero_grad();
+        backward(ids({id}));
+      }
+      check_step(job, {0, 0, 1, 0}, "written by the replay of a CUDA graph");
+    }
+  }
+
+  SUBCASE("backward is left out") {
+    if (device().is_cpu()) return;
+
+    ZeroTable job;
+    dist::CapturedStep update(device(), [&] { job.sgd.step(); });
+    sum(job.rows({1})).backward();
+
+    update();
+    CHECK_ERROR(update(), "made outside the CUDA graph");
   }
 }
 

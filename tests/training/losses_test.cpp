@@ -137,6 +137,31 @@ TEST_CASE("the tables' exchange starts while backward goes on") {
   });
 }
 
+TEST_CASE("a backward function may make collectives, though the ranks' graphs differ") {
+  on_ranks(2, [](const dist::Group& world) {
+    Sandwich model;
+    model.to(device());
+    dist::GradientSync sync(world, model.parameters(), {.bucket_bytes = 1});
+
+    for (int step = 0; step < 3; ++step) {
+      const Tensor ranks = ones({}, here());
+      const Tensor below = autograd::record("count", model.bottom.detach().clone(), {model.bottom},
+                                            [&](autograd::Backward& pass) {
+                                              world.all_reduce(ranks);
+                                              pass.give(0, pass.grad());
+                                            });
+      const bool is_whole = step < 2 || world.rank() == 0;
+
+      model.zero_grad();
+      sync.backward(
+          sum(is_whole ? (below + model.table(tensor<int64_t>({1}).to(device()))) * model.top : below), 1);
+
+      CHECK(ranks.item() == 2);
+      CHECK_EQUAL(model.table.weight.grad()[1], full({2}, step < 2 ? 1 : 0.5));
+    }
+  });
+}
+
 TEST_CASE("a table that a nested backward pass comes back to is exchanged after that") {
   on_ranks(2, [](const dist::Group& world) {
     Sandwich model;

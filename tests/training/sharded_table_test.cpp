@@ -259,6 +259,40 @@ TEST_CASE("a frozen sharded table keeps each rank's rows") {
   });
 }
 
+TEST_CASE("a lookup in what is computed from fetched rows knows the padding") {
+  on_ranks(2, [](const dist::Group& world) {
+    for (const dist::Group& owners : {world, dist::Group(device())}) {
+      const dist::ShardedTable table(owners, 6, 1, {.padding_id = 3});
+      table.weight.detach().fill_(1);
+
+      const auto [rows, ids] = table.fetch(ids_here({3, 4, 3, 1}).reshape({2, 2}));
+      CHECK_EQUAL(embedding_bag(ids, rows * 2, {.mode = Pooling::sum}), full({2, 1}, 2));
+    }
+  });
+}
+
+TEST_CASE("rows that were fetched before a step cannot be trained after it") {
+  on_ranks(2, [](const dist::Group& world) {
+    OnesTable job(world);
+    job.sync.backward(job.sum_of({1, 2}), 1);
+    const Tensor too_early = job.sum_of({2});
+
+    job.sgd.step();
+    job.sgd.zero_grad();
+    CHECK_ERROR(job.sync.backward(too_early, 1), "fetch after the optimizer's step");
+  });
+}
+
+TEST_CASE("a table's memory goes with it, whatever was fetched") {
+  on_ranks(2, [](const dist::Group& world) {
+    constexpr int64_t rows = 100'000;
+    const int64_t before = memory_stats(device()).bytes_in_use;
+
+    OnesTable(world, rows).sum_of({1, 2});
+    CHECK(memory_stats(device()).bytes_in_use < before + rows);
+  });
+}
+
 TEST_CASE("wrong uses of a sharded table are errors") {
   on_ranks(2, [](const dist::Group& world) {
     CHECK_ERROR(dist::ShardedTable(world, 4 + world.rank(), 2),

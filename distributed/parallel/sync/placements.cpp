@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <tandem/core/internal/storage.h>
+#include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/sync_state.h>
@@ -61,6 +63,9 @@ bool RowSharded::awaits_reduction(const Leaf&) const {
   });
 }
 
+FetchedRows::FetchedRows(const Tensor& weight)
+    : table_(weight.impl().grad_slot), values_(weight.impl().storage), fetched_version_(version_of(weight)) {}
+
 void FetchedRows::on_gradient_ready(Leaf& leaf) {
   // A table that was frozen meanwhile wants no gradient.
   const auto table = std::static_pointer_cast<Leaf>(table_.lock());
@@ -71,6 +76,10 @@ void FetchedRows::on_gradient_ready(Leaf& leaf) {
         "backward: the gradient of fetched rows cannot reach their owners; give the ShardedTable's "
         "parameters ",
         "to a GradientSync, and call backward on that");
+  }
+  if (const auto values = values_.lock(); !values || values->version() != fetched_version_) {
+    fail("backward: a ShardedTable has changed since the loss's rows were fetched from it; fetch after the ",
+         "optimizer's step");
   }
   Replicated::of(*table).sync().on_gradient_ready(leaf);
 }

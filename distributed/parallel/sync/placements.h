@@ -8,6 +8,7 @@
 // The placements that a GradientSync gives its parameters.
 namespace tandem::detail {
 
+class Storage;
 class SyncState;
 struct TableShard;
 
@@ -80,7 +81,7 @@ class RowSharded final : public Replicated {
 /// The rows of a Loan. They belong to whichever GradientSync their table does.
 class FetchedRows final : public Synced {
  public:
-  explicit FetchedRows(std::weak_ptr<GradSlot> table) : table_(std::move(table)) {}
+  explicit FetchedRows(const Tensor& weight);
 
   void on_gradient_ready(Leaf& leaf) override;
 
@@ -90,6 +91,8 @@ class FetchedRows final : public Synced {
 
  private:
   std::weak_ptr<GradSlot> table_;
+  std::weak_ptr<Storage> values_;  ///< Weak, since the table holds its loans.
+  uint64_t fetched_version_;
 };
 
 /// The `used` flag of a leaf that belongs to a GradientSync.

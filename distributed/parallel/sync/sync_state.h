@@ -54,6 +54,7 @@ class SyncState {
                                                    std::span<const dist::CountedLoss> losses);
   void backward_with_totals(WeightedStep::Losses losses);
   void divide_by_team_count();
+  bool may_overlap() const;
 
   Device device_;
   dist::GradientSyncOptions options_;
@@ -72,6 +73,9 @@ class SyncState {
   bool has_begun_ = false;
   bool is_planned_ = false;
   bool saw_plain_backward_ = false;
+
+  int64_t calls_before_backward_ = 0;
+  bool backward_communicates_ = false;
 };
 
 }  // namespace tandem::detail

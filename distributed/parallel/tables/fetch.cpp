@@ -201,6 +201,13 @@ void exchange_rows(const dist::Group& group, std::span<TableFetch> tables, std::
   group.impl().exchange("fetch", rows.of_theirs, rows.of_mine);
 }
 
+/// The ids know the padding too, for lookups in what is computed from the rows.
+dist::Fetched with_ids_into(const Tensor& rows, const Tensor& ids) {
+  const Tensor tagged = ids.detach();
+  tagged.impl().table_tag = rows.impl().table_tag;
+  return {rows, tagged};
+}
+
 void hand_out(const TableFetch& table, const Route& route) {
   Tensor rows = table.rows.reshape({route.wanted.numel(), table.weight.size(1)});
 
@@ -211,14 +218,16 @@ void hand_out(const TableFetch& table, const Route& route) {
   table.shard->drop_spent_loans();
   if (is_tracked(table.weight)) {
     rows.requires_grad_();
-    leaf_of(rows)->place(std::make_unique<FetchedRows>(table.weight.impl().grad_slot));
+    leaf_of(rows)->place(std::make_unique<FetchedRows>(table.weight));
     table.shard->loans.push_back({std::static_pointer_cast<Leaf>(rows.impl().grad_slot), route.wanted});
   }
 
   int64_t slot = 0;
   for (size_t index = 0; index < table.ids.size(); ++index) {
     const Tensor& ids = table.ids[index];
-    *table.results[index] = {rows, route.local_ids.slice(0, slot, slot + ids.numel()).reshape(ids.shape())};
+    const Tensor local_ids = route.local_ids.slice(0, slot, slot + ids.numel()).reshape(ids.shape());
+
+    *table.results[index] = with_ids_into(rows, local_ids);
     slot += ids.numel();
   }
 }
@@ -236,7 +245,7 @@ void fetch_into(std::span<dist::Fetched> results, std::span<const dist::Lookup> 
 
     TableShard* shard = TableShard::of(weight);
     if (!shard) {
-      results[index] = {weight, ids};
+      results[index] = with_ids_into(weight, ids);
       continue;
     }
 
