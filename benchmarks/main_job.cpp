@@ -12,8 +12,21 @@ void default_case(Suite& suite, const examples::TextTask& task) {
   const std::unique_ptr<Trainer> trainer = checked_trainer(suite, task, main_job_settings(suite));
 
   Cycle<examples::Batches> loaded([&] { return trainer->load(); });
-  suite.measure({{.work = [&] { trainer->step(trainer->load()); }},
-                 {.name = "without loading", .work = [&] { trainer->step(loaded.next()); }}});
+  std::vector<Variant> variants = {
+      {.work = [&] { trainer->step(trainer->load()); }},
+      {.name = "without loading", .work = [&] { trainer->step(loaded.next()); }}};
+
+  // A CPU's speed drifts, so one rank takes turns with all of them. The others wait meanwhile.
+  std::optional<Trainer> alone;
+  const auto step_alone = [&] {
+    if (alone) alone->step(alone->load());
+  };
+
+  if (suite.device().is_cpu() && suite.world().size() > 1) {
+    if (suite.world().rank() == 0) alone.emplace(dist::Group(suite.device()), task, main_job_settings(suite));
+    variants.push_back({.name = "one rank", .work = step_alone});
+  }
+  suite.measure(variants);
 }
 
 void layouts_case(Suite& suite, const examples::TextTask& task) {

@@ -71,7 +71,7 @@ def cpu_targets(figures: Figures) -> list[Target]:
         against(f"{MEDIUM} step", MEDIUM, 1.15, "libtorch"),
         against(f"{SMALL} step, 2 ranks", f"{SMALL} on 2 ranks", 8, "pytorch ddp"),
         Target("Main job's step, 2 ranks", ours("main job on 2 ranks"), pytorch_job, 8),
-        Target("Main job's step, 2 ranks against 1", ours("main job on 2 ranks"), ours(MAIN_JOB), 1.3),
+        against("Main job's step, 2 ranks against 1", "main job on 2 ranks", 1.3, "one rank"),
         Target(programs.WHOLE_JOB, ours(programs.WHOLE_JOB), pytorch_job, 3),
         against("Small CNN's step, 128 images", SMALL_CNN, 1, "pytorch"),
         against("GPT step", GPT, 1, "pytorch"),
