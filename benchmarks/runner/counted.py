@@ -5,6 +5,7 @@ from .session import Command, Session, read_json
 from .tables import amount, table
 
 BATCH, CLASSIFIER_BATCH = 1024, 256
+LARGE = 16  # times those
 STEPS = 3  # eager, captured, replayed
 
 HEADING = (
@@ -34,9 +35,10 @@ def count(session: Session, gpus: int, growth: int) -> list[str] | None:
 
 
 def counted_table(session: Session, most_gpus: int) -> str:
-    """First with fixed batches, then with those that give each rank as much as it has on two GPUs."""
+    """With the default batches, with as much for each rank as it has on two GPUs, and with large ones."""
     runs = [(gpus, 1) for gpus in rank_counts(most_gpus)]
     runs += [(gpus, gpus // 2) for gpus in rank_counts(most_gpus) if gpus >= 4]
+    runs += [(gpus, LARGE) for gpus in sorted({1, most_gpus})]
 
     rows = [row for run in runs if (row := count(session, *run))]
     return HEADING + "\n\n" + table(["GPUs", "Batches", "Moved by kernels", "Kernels", "Sent"], rows)
