@@ -92,7 +92,7 @@ void detail::write_safetensors(AtomicFile& file, const SafetensorsLayout& layout
 }
 
 StateDict detail::open_safetensors_state(const std::string& path) {
-  const auto file = std::make_shared<const InputFile>(path);
+  auto file = std::make_shared<const InputFile>(path);
   const auto open = [file] { return file; };
 
   const Header header = read_safetensors_header(*file);

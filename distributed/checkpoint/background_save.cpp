@@ -70,7 +70,7 @@ BackgroundSave::BackgroundSave(Snapshot snapshot, std::string partial, int rank,
       lock_(lock),
       keep_(keep),
       copied_(std::move(snapshot.copied)) {
-  const std::string problem = problem_in([&] { write(snapshot.borrowed); });
+  std::string problem = problem_in([&] { write(snapshot.borrowed); });
 
   written_ = std::async(std::launch::async, [this, problem] {
     if (!problem.empty()) return problem;

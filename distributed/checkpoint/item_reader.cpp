@@ -73,7 +73,7 @@ Tensor ItemReader::stand_in(const std::string& key, const SavedTensor& saved,
 const ItemReader::KnownFile& ItemReader::known(const std::string& file) {
   if (files_.contains(file)) return files_.at(file);
 
-  const auto input = std::make_shared<const InputFile>(text(checkpoint_, "/", file));
+  auto input = std::make_shared<const InputFile>(text(checkpoint_, "/", file));
   KnownFile added = {input->path(), [input] { return input; }, read_safetensors_header(*input)};
 
   // An open file outlasts its deletion. But many ranks write more files than a process may have open.

@@ -102,7 +102,7 @@ TEST_CASE("an export that fails throws on all ranks, and leaves the earlier file
                 "dist::save: cannot write");
     CHECK_ERROR(dist::save(world, world.rank() == 1 ? StateDict() : sharded.model.state_dict(), path),
                 "lacks the rows 1, 4, ... of 4000, since only ranks 0 and 2 gave it");
-    CHECK_ERROR(dist::save(world, {.tensors = {{"w", full({2}, world.rank() / 2)}}}, path),
+    CHECK_ERROR(dist::save(world, {.tensors = {{"w", full({2}, world.rank() < 2 ? 0 : 1)}}}, path),
                 "'w' differs between ranks 0 and 2");
     CHECK_ERROR(dist::save(world, {.tensors = {{"w", world.rank() == 1 ? Tensor() : ones({})}}}, path),
                 "rank 1: 'w' of the state is an undefined tensor");

@@ -1,5 +1,7 @@
 // The main job with its tables replicated or sharded, and its ranks in any teams.
 
+#include <set>
+
 #include "programs.h"
 
 using namespace tandem;
@@ -121,8 +123,9 @@ TEST_CASE("a layout that cannot be is refused") {
   check_refused(job + " --teams 1,1 --ranks 1", 1, "--teams 1,1 needs 2 ranks, but the job has 1");
   check_refused(job + " --tables split", 2, "'split' is not one of auto|replicated|sharded");
 
+  const std::string with_teams = job + " --teams ";
   for (const std::string teams : {"2", "0,2", "1,1,1", "1,", "all", "99999,1"}) {
-    check_refused(job + " --teams " + teams, 2, "'" + teams + "' is neither 'together' nor");
+    check_refused(with_teams + teams, 2, "'" + teams + "' is neither 'together' nor");
   }
   for (const std::string size : {" --width", " --batch", " --classifier-batch"}) {
     check_refused(job + size + " 0", 2, "'0' is not a whole number from 1");
