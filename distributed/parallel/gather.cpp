@@ -21,14 +21,13 @@ struct GatherOffer {
 };
 
 bool ops_are_recorded() {
-  const Tensor probe = empty({0}).requires_grad_();
-  return must_record(std::array{Operand(probe)});
+  return is_tracked(empty({0}).requires_grad_());
 }
 
 /// Fills in the plan's starts, and returns whether any rank wants a gradient.
 bool agree_on_gather(GatherPlan& plan, const Tensor& tensor) {
   const bool is_recording = ops_are_recorded();
-  const GatherOffer own = {tensor.size(0), is_recording && tensor.requires_grad(), is_recording};
+  const GatherOffer own = {tensor.size(0), is_tracked(tensor), is_recording};
 
   PooledVector<GatherOffer> offers(plan.group.size());
   plan.group.impl().all_gather_bytes("gather", offers.data(), &own, sizeof own);

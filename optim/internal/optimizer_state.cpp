@@ -49,10 +49,15 @@ ParameterGroup& OptimizerState::group(int index) const {
 void OptimizerState::step() {
   updates_.clear();
   planned_.clear();
-  prepare_rows();
+  due_.clear();
 
   for (Slot& slot : slots_) {
-    if (Leaf* leaf = leaf_with_gradient(name(), slot.name, slot.parameter)) plan_update(slot, *leaf);
+    if (Leaf* leaf = leaf_with_gradient(name(), slot.name, slot.parameter)) due_.push_back({&slot, leaf});
+  }
+
+  prepare_rows();
+  for (const auto& [slot, leaf] : due_) {
+    plan_update(*slot, *leaf);
   }
 
   run_updates();
@@ -68,11 +73,10 @@ void OptimizerState::prepare_rows() const {
   PooledVector<Leaf*> tables;
   PooledVector<Leaf*> to_sum;
 
-  for (const Slot& slot : slots_) {
-    Leaf* leaf = leaf_with_gradient(name(), slot.name, slot.parameter);
-    if (!leaf || !leaf->has_rows()) continue;
+  for (const auto& [slot, leaf] : due_) {
+    if (!leaf->has_rows()) continue;
 
-    const ParameterGroup& group = *groups_[slot.group];
+    const ParameterGroup& group = *groups_[slot->group];
     tables.push_back(leaf);
     if (!group.is_fused() || !group.declared().skips_absent_rows) to_sum.push_back(leaf);
   }

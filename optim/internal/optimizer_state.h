@@ -38,6 +38,11 @@ class OptimizerState {
     std::optional<Slice> slice = {};  ///< If set, the state covers only these elements.
   };
 
+  struct Due {
+    Slot* slot;
+    Leaf* leaf;
+  };
+
   struct Planned {
     const ParameterGroup* group;
     Placement* placement;
@@ -66,6 +71,7 @@ class OptimizerState {
 
   std::vector<ParameterUpdate> updates_;
   std::vector<Planned> planned_;
+  std::vector<Due> due_;  ///< The slots that have a gradient.
 };
 
 }  // namespace tandem::detail

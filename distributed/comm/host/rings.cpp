@@ -141,12 +141,7 @@ size_t Rings::send_some(Flow& flow) const {
 
   while (end < limit && !flow.out.empty()) {
     const size_t count = std::min({flow.out.size(), limit - end, capacity_ - end % capacity_});
-
-    for (size_t done = 0; done < count;) {
-      const std::span<const std::byte> run = flow.out.take(count - done);
-      write_run(out.bytes() + end % capacity_ + done, run);
-      done += run.size();
-    }
+    flow.out.copy_to({out.bytes() + end % capacity_, count}, write_run);
     end += in_whole_lines(count);
   }
 

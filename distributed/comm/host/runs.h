@@ -44,12 +44,18 @@ class Runs {
     return taken;
   }
 
-  /// Removes as many bytes as `to` holds, and copies them there.
-  void copy_to(std::span<std::byte> to) {
-    for (auto place = to.begin(); place != to.end();) {
-      const Run run = take(to.end() - place);
-      place = std::copy(run.begin(), run.end(), place);
+  /// Removes as many bytes as `to` holds, and copies them there with `write(place, run)`.
+  template <class Write>
+  void copy_to(std::span<std::byte> to, Write write) {
+    while (!to.empty()) {
+      const Run run = take(to.size());
+      write(to.data(), run);
+      to = to.subspan(run.size());
     }
+  }
+
+  void copy_to(std::span<std::byte> to) {
+    copy_to(to, [](std::byte* place, Run run) { std::copy(run.begin(), run.end(), place); });
   }
 
   /// Overwrites as many bytes as `from` holds, and removes them.
