@@ -327,6 +327,23 @@ TEST_CASE("wrong uses of a sharded table are errors") {
   });
 }
 
+TEST_CASE("ranks that fill their rows from one seed get an error, unless the rows are constant") {
+  on_ranks(3, [](const dist::Group& world) {
+    const auto fetch_from_filled = [&](uint64_t seed, double deviation) {
+      const dist::ShardedTable table(world, 100, 4, {.padding_id = 6});
+      const Tensor rows = table.weight.detach();
+
+      rows.copy_(Generator(seed, device()).normal(rows.shape()) * deviation + 1);
+      if (world.rank() == 0) rows[2].fill_(0);
+      return table.fetch(ids_here({1, 2}));
+    };
+
+    CHECK_ERROR(fetch_from_filled(7, 1), "ranks 0 and 1 of 'world' hold the same rows of the table [100, 4]");
+    CHECK_NOTHROW(fetch_from_filled(7, 0));
+    CHECK_NOTHROW(fetch_from_filled(7 + world.rank(), 1));
+  });
+}
+
 TEST_CASE("a table must be sharded over all of its team") {
   on_ranks(3, [](const dist::Group& world) {
     const dist::Group pair = world.split(world.rank() < 2 ? "pair" : "alone");

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
@@ -139,6 +140,14 @@ void agree_on_capacities(const dist::Group& group, std::span<TableFetch> tables)
   }
 }
 
+void check_first_values(const dist::Group& group, std::span<const TableFetch> tables) {
+  if (backend(group.device()).runtime.is_capturing()) return;
+
+  for (const TableFetch& table : tables) {
+    if (!std::exchange(table.shard->has_served, true)) check_owners_differ(table.weight);
+  }
+}
+
 PooledVector<Route> find_routes(const dist::Group& group, std::span<const TableFetch> tables) {
   const TensorOptions integers = {DType::int32, group.device()};
   PooledVector<Route> routes;
@@ -266,6 +275,7 @@ void fetch_into(std::span<dist::Fetched> results, std::span<const dist::Lookup> 
     const dist::Group& group = first->shard->group;
 
     agree_on_capacities(group, of_group);
+    check_first_values(group, of_group);
     const PooledVector<Route> routes = find_routes(group, of_group);
     exchange_rows(group, of_group, routes);
 

@@ -35,7 +35,12 @@ struct TableShard final : TableTag {
   dist::Group group;
   int64_t number = 0;  ///< Tells it from the group's other tables.
   std::vector<Loan> loans;
+  bool has_served = false;
 };
+
+/// Collective. Ranks that fill their rows from one seed would leave the table with a fraction of its distinct
+/// rows, and nothing else would show it.
+void check_owners_differ(const Tensor& weight);
 
 /// Compares rank 0 with `rank`. Sizes that one of them fixes in a graph mean nothing to a rank that runs
 /// eagerly.

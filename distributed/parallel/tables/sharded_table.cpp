@@ -6,6 +6,7 @@
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/random.h>
 #include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/gradient_sync.h>
 #include <tandem/distributed/parallel/tables/shard.h>
 #include <tandem/distributed/sharded_table.h>
 
@@ -107,6 +108,34 @@ Tensor make_shard(const dist::Group& group, int64_t rows, int64_t width, int64_t
 
 bool TableShard::comes_before(const TableShard& other) const {
   return std::tie(group.impl().team().id, number) < std::tie(other.group.impl().team().id, other.number);
+}
+
+void check_owners_differ(const Tensor& weight) {
+  const TableShard& shard = *TableShard::of(weight);
+  const dist::Group& group = shard.group;
+
+  constexpr int64_t sampled_rows = 64;
+  const int64_t rows = std::min(sampled_rows, shard.owned->whole / group.size());
+  const Tensor sample = weight.detach().slice(0, 0, rows).to(Device::cpu());
+
+  std::vector<int64_t> mine(rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    mine[row] = dist::checksum({{"row", sample[row]}});
+  }
+
+  std::vector<int64_t> all(rows * group.size());
+  group.impl().all_gather_bytes("fetch", all.data(), mine.data(), rows * sizeof(int64_t));
+
+  // A constant is no copy. The padding row may differ, and a few rows may be equal by chance.
+  int64_t copies = 0;
+  for (int64_t row = 1; row < rows; ++row) {
+    copies += all[row] == all[rows + row] && all[row] != all[row - 1];
+  }
+  if (copies < std::max<int64_t>(rows - 3, 4)) return;
+
+  fail("fetch: ranks 0 and 1 of '", group.name(), "' hold the same rows of the table ",
+       Shape{shard.owned->whole, weight.size(1)}, ", as if each had filled `weight` from one seed; ",
+       "scale its first values, load a whole table, or draw from a Generator that is seeded by the rank");
 }
 
 }  // namespace tandem::detail
