@@ -118,10 +118,11 @@ void share_memory(GroupImpl& world, const Neighbours& neighbours, Mesh& mesh) {
       world.all_gather_text(call_name, is_wanted && is_first ? segment->create(bytes) : "")[ranks[0]];
   if (is_wanted && !is_first) segment->open(address, bytes);
 
-  const std::vector<std::string> answers = world.all_gather_text(call_name, segment->data() ? "ready" : "");
+  const std::string ready = "ready on " + environment_variable("NCCL_HOSTID");
+  const std::vector<std::string> answers = world.all_gather_text(call_name, segment->data() ? ready : "");
   segment->withdraw();
 
-  if (std::all_of(ranks.begin(), ranks.end(), [&](int rank) { return answers[rank] == "ready"; })) {
+  if (std::all_of(ranks.begin(), ranks.end(), [&](int rank) { return answers[rank] == ready; })) {
     mesh.use_rings(std::move(segment), ranks);
   }
 }

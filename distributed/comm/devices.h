@@ -15,7 +15,8 @@ struct Neighbours {
 
 Neighbours find_neighbours(GroupImpl& world);
 
-/// Gives the mesh rings to the neighbours, unless one of them cannot or may not share memory.
+/// Gives the mesh rings to the neighbours, unless one of them cannot or may not share memory, or is on
+/// another host to NCCL.
 void share_memory(GroupImpl& world, const Neighbours& neighbours, Mesh& mesh);
 
 /// Throws if a GPU is asked for and there is none.

@@ -136,11 +136,12 @@ dist::Group join(const World& world, const dist::InitOptions& options) {
   const int cores = num_threads();
   set_num_threads(options.threads > 0 ? options.threads : std::max(1, cores / neighbours.on_same_cores));
   if (neighbours.on_same_cores <= cores) joined.mesh.note_own_core();
-  share_memory(hosts, neighbours, joined.mesh);
 
   const Device device = device_for(options, world.local_rank >= 0 ? world.local_rank : neighbours.index);
+  const bool uses_nccl = choose_nccl(hosts, device, options.transport, on_loopback);
+  share_memory(hosts, neighbours, joined.mesh);
 
-  if (choose_nccl(hosts, device, options.transport, on_loopback)) {
+  if (uses_nccl) {
     joined.transports.push_back(
         open_nccl({device, options.deadline, team, joined.mesh, joined.host, joined.store}).release());
     joined.transports.back()->connect(team);

@@ -45,6 +45,31 @@ TEST_CASE("ranks that pose as separate hosts share a GPU through NCCL") {
   });
 }
 
+TEST_CASE("several parcels for one peer travel as NCCL can take them, on one host and between hosts") {
+  for (const int64_t count : {2, 5}) {
+    const auto body = [=](const Group& world) {
+      const int peer = 1 - world.rank();
+      const Tensor out = pattern_on(world, count);
+      const Tensor in = zeros(out.shape(), out.options());
+
+      std::vector<detail::Parcel> sends;
+      std::vector<detail::Parcel> receives;
+      for (int64_t index = 0; index < count; ++index) {
+        sends.push_back({peer, out[index]});
+        receives.push_back({peer, in[index]});
+      }
+
+      world.impl().exchange("swapping", sends, receives);
+      CHECK_EQUAL(in, pattern(peer, count));
+    };
+
+    for (const char* poses_as_host : {"0", "1"}) {
+      const Variable loopback("TANDEM_NCCL_LOOPBACK", poses_as_host);
+      on_ranks(2, body, nccl_with_deadline());
+    }
+  }
+}
+
 TEST_CASE("a graph replays the calls of two groups, in order with kernels and with calls outside it") {
   const auto body = [](const Group& world) {
     const Group team = world.split(world.rank() < 2 ? "pair" : "single");

@@ -5,8 +5,11 @@
 namespace tandem::detail {
 namespace {
 
-/// For all peers together. So few fit one of NCCL's kernels, and need not pay for the copies.
-constexpr int most_loose_parcels = 32;
+/// A peer's parcels, if they are so few, need not pay for the copies. One of NCCL's kernels holds about 250
+/// batches, and a parcel for each of 8 peers takes up to 64.
+int most_loose_parcels(int ranks, bool is_one_machine) {
+  return is_one_machine ? std::clamp(32 / ranks, 1, 4) : 1;
+}
 
 int64_t room_in_bundle(const Tensor& tensor) {
   constexpr int64_t alignment = 16;
@@ -23,7 +26,7 @@ struct PeerLoad {
 
 }  // namespace
 
-Bundles::Bundles(std::span<const Parcel> given, int ranks, Direction direction) {
+Bundles::Bundles(std::span<const Parcel> given, int ranks, bool is_one_machine, Direction direction) {
   PooledVector<PeerLoad> loads(ranks);
   for (const auto& [peer, tensor] : given) {
     loads[peer].parcels += tensor.numel() > 0;
@@ -33,7 +36,7 @@ Bundles::Bundles(std::span<const Parcel> given, int ranks, Direction direction) 
   for (const auto& [peer, tensor] : given) {
     PeerLoad& load = loads[peer];
 
-    if (load.parcels <= std::max(1, most_loose_parcels / ranks)) {
+    if (load.parcels <= most_loose_parcels(ranks, is_one_machine)) {
       parcels.push_back({peer, tensor});
       continue;
     }

@@ -182,8 +182,9 @@ class NcclTransport final : public Transport {
     Work& work = request.work;
     connect_pairs(work);
 
-    const Bundles sends(work.sends, work.team->size(), Bundles::outgoing);
-    Bundles receives(work.receives, work.team->size(), Bundles::incoming);
+    const bool is_one_machine = setup_.mesh.shares_memory(*work.team);
+    const Bundles sends(work.sends, work.team->size(), is_one_machine, Bundles::outgoing);
+    Bundles receives(work.receives, work.team->size(), is_one_machine, Bundles::incoming);
     work.sends = sends.parcels;
     work.receives = receives.parcels;
 

@@ -1,5 +1,5 @@
 // NCCL's entry points. As in NCCL, a call outside a group is a group of one.
-#include <set>
+#include <map>
 #include <utility>
 
 #include "nccl/operations.h"
@@ -47,19 +47,24 @@ ncclComm& ready_communicator(ncclComm* handle) {
   return communicator;
 }
 
-/// NCCL before 2.29.7 can deadlock when it cuts such a group into kernels. This refuses it well before that.
-void check_fits_one_kernel(const std::vector<Operation>& operations) {
-  std::set<std::pair<int, int>> routes;
-  std::size_t transfers = 0;
+/// NCCL before 2.29.7 can deadlock on a group with several transfers for one peer: across hosts on two, and
+/// otherwise once it cuts the group into kernels.
+void check_repeated_routes(const std::vector<Operation>& operations) {
+  std::map<std::tuple<const Endpoint*, int, int>, int> transfers;
 
   for (const Operation& operation : operations) {
-    if (!operation.call.is_direct()) continue;
-    routes.emplace(operation.call.kind, operation.call.peer);
-    ++transfers;
+    const Call& call = operation.call;
+    const Endpoint& endpoint = *operation.endpoint;
+    if (!call.is_direct()) continue;
+
+    const bool is_remote = endpoint.member(call.peer).host != endpoint.member(endpoint.rank).host;
+    const int most = is_remote ? 1 : 4;
+
+    if (++transfers[{&endpoint, call.kind, call.peer}] > most) {
+      throw NcclError{ncclInvalidUsage,
+                      text("a group has more than ", most, " transfers for rank ", call.peer)};
+    }
   }
-  if (transfers > std::max<std::size_t>(64, routes.size()))
-    throw NcclError{ncclInvalidUsage,
-                    text(transfers, " sends and receives in a group, and several for a peer")};
 }
 
 ncclResult_t end_group() {
@@ -68,7 +73,7 @@ ncclResult_t end_group() {
   if (ended.communicators.empty()) return ncclSuccess;
 
   if (!ended.operations.empty()) {
-    check_fits_one_kernel(ended.operations);
+    check_repeated_routes(ended.operations);
 
     // Whichever communicator is polled first submits for all.
     const auto waiting = std::make_shared<std::vector<Operation>>(ended.operations);

@@ -153,13 +153,13 @@ struct ManyTables {
   optim::Adam adam;
 };
 
-TEST_CASE("27 tables cost one round of exchanges, about the launches of 3, and no wait") {
+TEST_CASE("27 tables cost one round of exchanges, about the launches of 2, and no wait") {
   on_ranks(2, [](const dist::Group& world) {
     const Tensor batch = Generator(world.rank()).integers({16, 27}, 0, 300).to(device());
 
     for (const dist::Group& owners : {dist::Group(device()), world}) {
       INFO("owners: ", owners.size());
-      ManyTables few(world, owners, 3);
+      ManyTables few(world, owners, 2);
       ManyTables many(world, owners, 27);
 
       const Counts of_few([&] { few.step(batch); });
