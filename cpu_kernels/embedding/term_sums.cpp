@@ -71,7 +71,7 @@ void TermSums::sum(float* out, int64_t row, int64_t column, int64_t count) const
   const Source* sources = sources_ + pairs_.start(row);
 
   sum_rows<8>(out, count, pairs_.start(row + 1) - pairs_.start(row), 1, [=](int64_t i, auto add) {
-    prefetch_row(sources[i + prefetch_distance].values + column, count);
+    prefetch_row<Cache::first>(sources[i + prefetch_distance / 2].values + column, count);
     add(sources[i].values + column, sources[i].weight);
   });
 }
