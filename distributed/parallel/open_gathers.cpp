@@ -72,9 +72,9 @@ bool is_within(const dist::Group& group, const dist::Group& team) {
   return std::ranges::includes(team.impl().team().ranks, group.impl().team().ranks);
 }
 
-/// The loss, followed by the handles of the gathers that it leads to on any rank.
-PooledVector<Operand> roots_for(const char* call, const dist::Group& team, const CheckedLoss& loss) {
-  const SlotSet behind = slots_behind(loss.loss);
+/// Marks and returns the gathers that `loss` leads to on any rank.
+PooledVector<OpenGather> find_due(const char* call, const dist::Group& team, const Tensor& loss) {
+  const SlotSet behind = slots_behind(loss);
   const auto is_behind = [&](const OpenGather& gather) {
     return behind.contains(gather.result.lock().get());
   };
@@ -86,7 +86,7 @@ PooledVector<Operand> roots_for(const char* call, const dist::Group& team, const
          "', which has ranks outside the team '", team.name(), "'");
   }
 
-  PooledVector<Operand> roots = {loss.loss};
+  PooledVector<OpenGather> due;
   for (const dist::Group& group : groups_with_gathers()) {
     if (!is_within(group, team)) continue;
 
@@ -97,12 +97,36 @@ PooledVector<Operand> roots_for(const char* call, const dist::Group& team, const
       if (!is_on(gather, group) || *is_due++ == 0) continue;
 
       gather.is_due = true;
-      gather.plan->device_count = loss.device_count;
-      gather.plan->keeps_gradients = loss.keeps_gradients;
-      roots.emplace_back(gather.handle);
+      due.push_back(gather);
     }
   }
-  return roots;
+  return due;
+}
+
+/// Stands for the loss, whose value backward does not need.
+Tensor leading_to(std::span<const OpenGather> gathers, const CheckedLoss& loss, Device device) {
+  PooledVector<Operand> inputs = {loss.loss};
+  PooledVector<std::shared_ptr<GatherPlan>> plans;
+
+  for (const OpenGather& gather : gathers) {
+    inputs.emplace_back(gather.handle);
+    plans.push_back(gather.plan);
+  }
+
+  // Losses may share a gather, so it learns the count only as a loss's pass begins.
+  const auto backward = [plans, count = loss.device_count,
+                         keeps = loss.keeps_gradients](autograd::Backward& pass) {
+    pass.give(0, pass.grad());
+
+    for (int handle = 1; const auto& plan : plans) {
+      plan->device_count = count;
+      plan->keeps_gradients = keeps;
+      pass.give(handle++, empty({0}));
+    }
+  };
+
+  const Tensor value = loss.loss.defined() ? loss.loss.detach() : empty({}, {.device = device});
+  return autograd::record("the loss", value, inputs, backward);
 }
 
 }  // namespace
@@ -134,18 +158,8 @@ void lead_to_gathers(const char* call, const dist::Group& team, std::span<Checke
   if (open_gathers().empty()) return;
 
   for (CheckedLoss& loss : losses) {
-    const PooledVector<Operand> roots = roots_for(call, team, loss);
-    if (roots.size() == 1) continue;
-
-    // It stands for the loss, whose value backward does not need.
-    const Tensor root = loss.loss.defined() ? loss.loss.detach() : empty({}, {.device = team.device()});
-    loss.loss =
-        autograd::record("the loss", root, roots, [count = std::ssize(roots)](autograd::Backward& pass) {
-          pass.give(0, pass.grad());
-          for (int handle = 1; handle < count; ++handle) {
-            pass.give(handle, empty({0}));
-          }
-        });
+    const PooledVector<OpenGather> due = find_due(call, team, loss.loss);
+    if (!due.empty()) loss.loss = leading_to(due, loss, team.device());
   }
 }
 

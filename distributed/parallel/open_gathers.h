@@ -16,7 +16,7 @@ struct GatherPlan {
   dist::Group group;
   PooledVector<int64_t> starts = {};  ///< Of each rank's rows, and the end of the last.
 
-  // From a loss whose count is on the GPU: see CheckedLoss.
+  // From the loss of the pass under way, if its count is on the GPU: see CheckedLoss.
   Tensor device_count = {};
   Tensor keeps_gradients = {};
 };

@@ -172,6 +172,24 @@ TEST_CASE("a gather may belong to one of several losses, or to none") {
   });
 }
 
+TEST_CASE("losses that share a gather each bring their own count from the device") {
+  on_ranks(2, [](const dist::Group& world) {
+    const Tensor weight = ones({1}, here()).requires_grad_();
+    dist::GradientSync sync(world, {{"weight", weight}});
+
+    for (const int place : {0, 1}) {
+      const Tensor all = dist::gather(world, weight * 1).values;
+
+      std::vector<dist::CountedLoss> losses = {{10 * sum(all), 1}};
+      losses.emplace(losses.begin() + place, sum(all), full({}, world.rank(), here()));
+
+      weight.zero_grad();
+      sync.backward(losses);
+      CHECK(weight.grad().item() == 2 * (10 + 1));
+    }
+  });
+}
+
 TEST_CASE("gathers that never see a backward do not pile up") {
   on_ranks(2, [](const dist::Group& world) {
     const Tensor weight = ones({1000}, here()).requires_grad_();
