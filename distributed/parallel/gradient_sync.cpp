@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
@@ -137,9 +138,12 @@ void SyncState::backward_with_totals(WeightedStep::Losses losses) {
   };
   totals.push_back(std::ranges::any_of(losses, is_rounded));
 
+  // Ranks whose lists differ learn so from the name. A steady step allocates nothing, not even for that.
+  char call[64];
+  std::snprintf(call, sizeof call, "GradientSync::backward of %zu loss%s", count, count == 1 ? "" : "es");
+
   PooledVector<double> all(totals.size() * teammates.size());
-  teammates.all_gather_bytes("the counts of GradientSync::backward", all.data(), totals.data(),
-                             totals.size() * sizeof(double));
+  teammates.all_gather_bytes(call, all.data(), totals.data(), totals.size() * sizeof(double));
 
   std::ranges::fill(totals, 0);
   for (size_t index = 0; index < all.size(); ++index) {

@@ -76,8 +76,9 @@ TEST_CASE("ranks that list different numbers of losses get an error") {
     CHECK_ERROR(sync.backward(std::vector<dist::CountedLoss>()), "or a list of such pairs");
     CHECK_ERROR(sync.backward(sum(weight)), "give a loss and the count of its samples");
     CHECK_ERROR(sync.backward({none, none}, 1), "have their counts in the list");
-    CHECK_ERROR(world.rank() == 0 ? sync.backward({none, none}) : sync.backward({none, none, none}),
-                "the counts of GradientSync::backward");
+    CHECK_ERROR(
+        world.rank() == 0 ? sync.backward({none, none}) : sync.backward({none, none, none}),
+        "rank 0: GradientSync::backward of 2 losses on 'world'; rank 1: GradientSync::backward of 3 losses");
   });
 }
 

@@ -40,12 +40,18 @@ void HostCollectives::refuse(const Call& call, const Team& team) {
   std::vector<std::string> calls;
   bool in_step = true;
 
+  const bool names_differ = std::ranges::any_of(
+      team.ranks, [&](int rank) { return takes_part(call, rank) && mailbox(rank).call.name != call.name; });
+
   for (const int rank : team.ranks) {
     if (!takes_part(call, rank)) continue;
 
     const Call& theirs = mailbox(rank).call;
     ranks.push_back(rank);
-    calls.push_back(describe(theirs));
+
+    // The size of a message of Tandem's own would only distract from the names.
+    const bool is_internal = theirs.kind == CallKind::ragged || theirs.kind == CallKind::bytes;
+    calls.push_back(names_differ && is_internal ? title(theirs) : describe(theirs));
 
     const auto has_same_role = [&](int other) {
       return takes_part(theirs, other) == takes_part(call, other);

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/distributed/comm/call.h>
@@ -77,13 +76,18 @@ NamedTensors Reducer::find_tables() {
     expects_rows.push_back(leaf->expects_rows());
   }
 
-  const Tensor any_expects_rows = tensor(expects_rows);
-  if (!trained.empty()) group_.impl().all_reduce(any_expects_rows, dist::ReduceOp::max);
+  if (trained.empty()) return {};
+
+  std::vector<int32_t> all(trained.size() * group_.size());
+  group_.impl().all_gather_bytes("GradientSync::backward", all.data(), expects_rows.data(),
+                                 trained.size() * sizeof(int32_t));
+  for (size_t index = 0; index < all.size(); ++index) {
+    expects_rows[index % trained.size()] |= all[index];
+  }
 
   NamedTensors tables;
   for (size_t index = 0; index < trained.size(); ++index) {
-    const bool is_table = any_expects_rows.data<int32_t>()[index] != 0;
-    (is_table ? tables : dense_).push_back(trained[index]);
+    (expects_rows[index] != 0 ? tables : dense_).push_back(trained[index]);
   }
   return tables;
 }
