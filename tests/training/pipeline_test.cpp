@@ -1,4 +1,4 @@
-#include "two_teams.h"
+#include "table_teams.h"
 
 namespace tandem::test {
 namespace {
@@ -149,6 +149,42 @@ TEST_CASE("a first stage with a row-sparse table matches one process") {
     pipeline.backward(sync, stage, mine[0], mine[1]);
     mse_loss(tanh(whole(batch[0].to(device()))), batch[1].to(device())).backward();
     if (is_first) CHECK_CLOSE(table.weight.grad(), whole.weight.grad(), 1e-6);
+  });
+}
+
+TEST_CASE("a first stage with a sharded table takes batches that are shorter than its micro-batches") {
+  on_ranks(4, [](const dist::Group& world) {
+    dist::Pipeline pipeline(world, {.stages = 2, .micro_batches = 3});
+    const bool is_first = pipeline.stage() == 0;
+
+    const auto make_table = [](const dist::Group& owners) {
+      manual_seed(1);
+      return dist::ShardedTable(owners, vocabulary, width);
+    };
+    const dist::ShardedTable whole = make_table(dist::Group(device()));
+    const dist::ShardedTable table = make_table(is_first ? pipeline.replicas() : dist::Group(device()));
+    dist::GradientSync sync = pipeline.gradient_sync(is_first ? table.parameters() : NamedTensors());
+
+    const auto look_up = [&](const Tensor& words) {
+      const auto [rows, ids] = table.fetch(words);
+      return embedding(ids, rows);
+    };
+    const dist::Stage stage = {.forward = [&](const Tensor& x) { return is_first ? look_up(x) : tanh(x); },
+                               .loss = [](const Tensor& a, const Tensor& b) { return mse_loss(a, b); }};
+
+    for (const int64_t size : {5, 1}) {
+      const Batch batch = {arange(size), ones({size, width})};
+      const Batch mine = part_of(batch, pipeline.replicas().shard(), device());
+      const auto whole_output = [&](const Tensor& ids) {
+        return tanh(embedding(ids.to(device()), whole.weight));
+      };
+
+      CHECK(std::isfinite(pipeline.backward(sync, stage, mine[0], mine[1]).item()));
+      CHECK_CLOSE(pipeline.forward(stage, mine[0]), whole_output(mine[0]).detach(), 1e-6);
+
+      mse_loss(whole_output(batch[0]), batch[1].to(device())).backward();
+      if (is_first) CHECK_CLOSE(table.weight.grad(), own_rows_of(whole.weight.grad(), table.group()), 1e-6);
+    }
   });
 }
 

@@ -8,6 +8,7 @@
 #include <tandem/distributed/launch/ranks_text.h>
 #include <tandem/distributed/parallel/pipeline/chain.h>
 #include <tandem/distributed/parallel/pipeline/schedule.h>
+#include <tandem/distributed/parallel/tables/shard.h>
 #include <tandem/distributed/pipeline.h>
 
 namespace tandem::dist {
@@ -38,13 +39,15 @@ int64_t rows_of(const char* call, const char* name, const Tensor& batch) {
   return batch.size(0);
 }
 
-/// Stages with different batches would pair one sample's input with another's target.
-void check_same_batch(const char* call, const Group& chain, int64_t rows, int64_t checksum = 0) {
+/// Returns the number of micro-batches. Stages with different batches would pair one sample's input with
+/// another's target, and are an error.
+int64_t agree_on_batch(const char* call, const Group& chain, int64_t most_micro_batches, int64_t rows,
+                       int64_t checksum = 0) {
   struct Summary {
-    int64_t rows, checksum;
+    int64_t rows, checksum, sharded_tables;
   };
 
-  const Summary mine = {rows, checksum};
+  const Summary mine = {rows, checksum, TableShard::with_several_owners};
   PooledVector<Summary> all(chain.size());
   chain.impl().all_gather_bytes(call, all.data(), &mine, sizeof mine);
 
@@ -58,6 +61,10 @@ void check_same_batch(const char* call, const Group& chain, int64_t rows, int64_
       fail(call, ": stages 0 and ", stage, " have different targets", advice);
     }
   }
+
+  // Replicas fetch together, so one with few rows runs empty micro-batches too.
+  const bool may_fetch = std::ranges::any_of(all, &Summary::sharded_tables);
+  return may_fetch ? most_micro_batches : std::min(most_micro_batches, rows);
 }
 
 }  // namespace
@@ -101,10 +108,11 @@ Tensor Pipeline::backward(GradientSync& sync, const Stage& stage, const Tensor& 
 
   // A checksum waits for the device, so only the first batch pays for one.
   const bool compares_targets = !has_compared_targets_ && stages() > 1;
-  check_same_batch(call, chain_, rows, compares_targets ? checksum({{"targets", targets}}) : 0);
+  const int64_t count = agree_on_batch(call, chain_, micro_batches_, rows,
+                                       compares_targets ? checksum({{"targets", targets}}) : 0);
   has_compared_targets_ |= rows > 0;
 
-  return StageSchedule(chain_, sync, stage, inputs, targets, std::min<int64_t>(micro_batches_, rows)).run();
+  return StageSchedule(chain_, sync, stage, inputs, targets, count).run();
 }
 
 Tensor Pipeline::forward(const Stage& stage, const Tensor& inputs) const {
@@ -112,10 +120,9 @@ Tensor Pipeline::forward(const Stage& stage, const Tensor& inputs) const {
   const int64_t rows = rows_of(call, "inputs", inputs);
 
   if (!stage.forward) fail(call, ": the stage has no forward function");
-  check_same_batch(call, chain_, rows);
+  const int64_t count = std::max<int64_t>(1, agree_on_batch(call, chain_, micro_batches_, rows));
 
   const NoGrad no_grad;
-  const int64_t count = std::clamp<int64_t>(rows, 1, micro_batches_);
   const bool is_last = chain_.rank() == stages() - 1;
   std::vector<Tensor> outputs;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include <tandem/autograd/internal/leaf.h>
@@ -17,7 +18,14 @@ struct Loan {
 /// The tag of a ShardedTable's weight. It holds all that there is to know, so that a tied weight is tied
 /// whole.
 struct TableShard final : TableTag {
-  explicit TableShard(dist::Group group) : group(std::move(group)) {}
+  explicit TableShard(dist::Group group) : group(std::move(group)) {
+    with_several_owners += this->group.size() > 1;
+  }
+  ~TableShard() override { with_several_owners -= group.size() > 1; }
+  TableShard(const TableShard&) = delete;
+
+  /// How many tables of this process make a fetch collective.
+  static inline std::atomic<int> with_several_owners = 0;
 
   /// Null unless `weight` has only some rows of its table.
   static TableShard* of(const Tensor& weight) {
