@@ -32,6 +32,10 @@ int64_t check_lookup(const char* op, const Tensor& ids, const Tensor& table,
     fail(op, ": padding id ", *padding_id, " is out of range for a table of ", table.size(0), " rows");
   }
 
+  for (const TableTag* either : {table_tag(ids), table_tag(table)}) {
+    if (either && either->fetched) either->fetched->check_is_current(op);
+  }
+
   check_same_device(op, ids, table);
   return tag ? tag->padding_for_lookup(op, padding_id) : padding_id.value_or(no_id);
 }

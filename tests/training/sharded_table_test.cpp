@@ -283,6 +283,25 @@ TEST_CASE("rows that were fetched before a step cannot be trained after it") {
   });
 }
 
+TEST_CASE("in any layout, rows are constants if fetched under NoGrad, and refused once they are stale") {
+  on_ranks(2, [](const dist::Group& world) {
+    for (const dist::Group& owners : {world, dist::Group(device())}) {
+      INFO("owners: ", owners.size());
+      OnesTable job(owners);
+
+      const dist::Fetched early = [&] {
+        const NoGrad no_grad;
+        return job.table.fetch(ids_here({1, 2}));
+      }();
+      CHECK_FALSE(embedding(early.ids, early.rows).requires_grad());
+
+      job.sync.backward(job.sum_of({1}), 1);
+      job.sgd.step();
+      CHECK_ERROR(embedding(early.ids, early.rows), "embedding: a ShardedTable has changed since");
+    }
+  });
+}
+
 TEST_CASE("a table's memory goes with it, whatever was fetched") {
   on_ranks(2, [](const dist::Group& world) {
     constexpr int64_t rows = 100'000;

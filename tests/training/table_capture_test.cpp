@@ -81,6 +81,15 @@ TEST_SUITE("gpu") {
     });
   }
 
+  TEST_CASE("rows that were fetched outside a graph cannot be looked up in it") {
+    const dist::ShardedTable table(dist::Group(device()), 6, 2);
+    const dist::Fetched early = table.fetch(arange(3, device()));
+    dist::CapturedStep step(device(), [&] { return embedding(early.ids, early.rows); });
+
+    step();
+    CHECK_ERROR(step(), "fetched outside the captured step");
+  }
+
   TEST_CASE("ids that change behind Tandem's back are an error, and no row is dropped in silence") {
     on_ranks(2, [](const dist::Group& world) {
       const dist::ShardedTable sharded(world, 100, 1);

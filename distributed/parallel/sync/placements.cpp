@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/sync/placements.h>
@@ -63,8 +62,7 @@ bool RowSharded::awaits_reduction(const Leaf&) const {
   });
 }
 
-FetchedRows::FetchedRows(const Tensor& weight)
-    : table_(weight.impl().grad_slot), values_(weight.impl().storage), fetched_version_(version_of(weight)) {}
+FetchedRows::FetchedRows(const Tensor& weight) : table_(weight.impl().grad_slot), fetched_(weight) {}
 
 void FetchedRows::on_gradient_ready(Leaf& leaf) {
   // A table that was frozen meanwhile wants no gradient.
@@ -77,10 +75,7 @@ void FetchedRows::on_gradient_ready(Leaf& leaf) {
         "parameters ",
         "to a GradientSync, and call backward on that");
   }
-  if (const auto values = values_.lock(); !values || values->version() != fetched_version_) {
-    fail("backward: a ShardedTable has changed since the loss's rows were fetched from it; fetch after the ",
-         "optimizer's step");
-  }
+  fetched_.check_is_current("backward");
   Replicated::of(*table).sync().on_gradient_ready(leaf);
 }
 

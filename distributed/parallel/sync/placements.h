@@ -91,8 +91,7 @@ class FetchedRows final : public Synced {
 
  private:
   std::weak_ptr<GradSlot> table_;
-  std::weak_ptr<Storage> values_;  ///< Weak, since the table holds its loans.
-  uint64_t fetched_version_;
+  FetchTime fetched_;
 };
 
 /// The `used` flag of a leaf that belongs to a GradientSync.

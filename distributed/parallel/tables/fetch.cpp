@@ -210,19 +210,31 @@ void exchange_rows(const dist::Group& group, std::span<TableFetch> tables, std::
   group.impl().exchange("fetch", rows.of_theirs, rows.of_mine);
 }
 
-/// The ids know the padding too, for lookups in what is computed from the rows.
-dist::Fetched with_ids_into(const Tensor& rows, const Tensor& ids) {
-  const Tensor tagged = ids.detach();
-  tagged.impl().table_tag = rows.impl().table_tag;
-  return {rows, tagged};
+/// For the rows of a fetch, and for its ids too, since a lookup may be in what is computed from the rows.
+std::shared_ptr<TableTag> tag_of_fetch(const Tensor& weight, int64_t padding_row) {
+  auto tag = std::allocate_shared<TableTag>(PooledAllocator<TableTag>());
+  tag->padding_id = table_tag(weight)->padding_id;
+  tag->padding_row = padding_row;
+
+  if (weight.requires_grad()) tag->fetched.emplace(weight);
+  return tag;
+}
+
+Tensor tagged(const Tensor& tensor, const std::shared_ptr<TableTag>& tag) {
+  Tensor result = tensor.detach();
+  result.impl().table_tag = tag;
+  return result;
+}
+
+/// A table of one owner serves as its own rows, under the rules that a copy would follow.
+dist::Fetched in_place(const Tensor& weight, const Tensor& ids) {
+  const auto tag = tag_of_fetch(weight, table_tag(weight)->padding_row);
+  return {is_tracked(weight) ? weight : tagged(weight, tag), tagged(ids, tag)};
 }
 
 void hand_out(const TableFetch& table, const Route& route) {
-  Tensor rows = table.rows.reshape({route.wanted.numel(), table.weight.size(1)});
-
-  TableTag& tag = *(rows.impl().table_tag = std::allocate_shared<TableTag>(PooledAllocator<TableTag>()));
-  tag.padding_id = route.padding_id;
-  tag.padding_row = route.padding_row();
+  const auto tag = tag_of_fetch(table.weight, route.padding_row());
+  Tensor rows = tagged(table.rows.reshape({route.wanted.numel(), table.weight.size(1)}), tag);
 
   table.shard->drop_spent_loans();
   if (is_tracked(table.weight)) {
@@ -236,7 +248,7 @@ void hand_out(const TableFetch& table, const Route& route) {
     const Tensor& ids = table.ids[index];
     const Tensor local_ids = route.local_ids.slice(0, slot, slot + ids.numel()).reshape(ids.shape());
 
-    *table.results[index] = with_ids_into(rows, local_ids);
+    *table.results[index] = {rows, tagged(local_ids, tag)};
     slot += ids.numel();
   }
 }
@@ -254,7 +266,7 @@ void fetch_into(std::span<dist::Fetched> results, std::span<const dist::Lookup> 
 
     TableShard* shard = TableShard::of(weight);
     if (!shard) {
-      results[index] = with_ids_into(weight, ids);
+      results[index] = in_place(weight, ids);
       continue;
     }
 
