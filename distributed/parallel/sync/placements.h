@@ -3,6 +3,7 @@
 #include <utility>
 
 #include <tandem/autograd/internal/leaf.h>
+#include <tandem/core/internal/table_tag.h>
 #include <tandem/distributed/group.h>
 
 // The placements that a GradientSync gives its parameters.
