@@ -82,6 +82,18 @@ class GroupImpl {
   /// waits for NCCL or the GPU. Under capture it happens at once, and is not recorded. Errors name `call`.
   void all_gather_bytes(const char* call, void* gathered, const void* mine, size_t bytes);
 
+  /// Replaces each of the host's `numbers` by those of all ranks, combined in rank order.
+  template <class Number, class Combine>
+  void combine_numbers(const char* call, PooledVector<Number>& numbers, Combine combine) {
+    const size_t count = numbers.size();
+    PooledVector<Number> all(count * size());
+    all_gather_bytes(call, all.data(), numbers.data(), count * sizeof(Number));
+
+    for (size_t index = 0; index < all.size(); ++index) {
+      numbers[index % count] = index < count ? all[index] : combine(numbers[index % count], all[index]);
+    }
+  }
+
   /// The same for a text of any length.
   std::vector<std::string> all_gather_text(const char* call, const std::string& mine);
 

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <functional>
 
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
@@ -141,14 +142,7 @@ void SyncState::backward_with_totals(WeightedStep::Losses losses) {
   // Ranks whose lists differ learn so from the name. A steady step allocates nothing, not even for that.
   char call[64];
   std::snprintf(call, sizeof call, "GradientSync::backward of %zu loss%s", count, count == 1 ? "" : "es");
-
-  PooledVector<double> all(totals.size() * teammates.size());
-  teammates.all_gather_bytes(call, all.data(), totals.data(), totals.size() * sizeof(double));
-
-  std::ranges::fill(totals, 0);
-  for (size_t index = 0; index < all.size(); ++index) {
-    totals[index % totals.size()] += all[index];
-  }
+  teammates.combine_numbers(call, totals, std::plus());
 
   const auto is_on_device = [](double total) { return std::isnan(total); };
   const bool takes_one_pass = std::ranges::none_of(totals, is_on_device) && totals.back() == 0;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include <tandem/autograd/internal/node.h>
@@ -46,15 +47,9 @@ PooledVector<uint8_t> on_any_rank(const dist::Group& group, const Predicate& hol
   for (const OpenGather& gather : open_gathers()) {
     if (is_on(gather, group)) answers.push_back(holds(gather));
   }
-  if (answers.empty()) return answers;
 
-  PooledVector<uint8_t> all(answers.size() * group.size());
-  group.impl().all_gather_bytes("the gathers that await backward", all.data(), answers.data(),
-                                answers.size());
-
-  for (size_t index = 0; index < all.size(); ++index) {
-    answers[index % answers.size()] |= all[index];
-  }
+  if (!answers.empty())
+    group.impl().combine_numbers("the gathers that await backward", answers, std::bit_or());
   return answers;
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/table_tag.h>
@@ -67,7 +68,7 @@ NamedTensors Reducer::find_tables() {
   if (group_.size() == 1) return {};
 
   NamedTensors trained;
-  std::vector<int32_t> expects_rows;
+  PooledVector<int32_t> expects_rows;
   for (const NamedTensor& parameter : parameters_) {
     const Leaf* leaf = leaf_of(parameter.tensor);
     if (leaf == nullptr) continue;
@@ -76,14 +77,7 @@ NamedTensors Reducer::find_tables() {
     expects_rows.push_back(leaf->expects_rows());
   }
 
-  if (trained.empty()) return {};
-
-  std::vector<int32_t> all(trained.size() * group_.size());
-  group_.impl().all_gather_bytes("GradientSync::backward", all.data(), expects_rows.data(),
-                                 trained.size() * sizeof(int32_t));
-  for (size_t index = 0; index < all.size(); ++index) {
-    expects_rows[index % trained.size()] |= all[index];
-  }
+  if (!trained.empty()) group_.impl().combine_numbers("GradientSync::backward", expects_rows, std::bit_or());
 
   NamedTensors tables;
   for (size_t index = 0; index < trained.size(); ++index) {
