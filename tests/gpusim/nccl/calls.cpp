@@ -51,6 +51,7 @@ ncclComm& ready_communicator(ncclComm* handle) {
 /// otherwise once it cuts the group into kernels.
 void check_repeated_routes(const std::vector<Operation>& operations) {
   std::map<std::tuple<const Endpoint*, int, int>, int> transfers;
+  std::size_t total = 0;
 
   for (const Operation& operation : operations) {
     const Call& call = operation.call;
@@ -64,7 +65,11 @@ void check_repeated_routes(const std::vector<Operation>& operations) {
       throw NcclError{ncclInvalidUsage,
                       text("a group has more than ", most, " transfers for rank ", call.peer)};
     }
+    ++total;
   }
+
+  if (total > std::max<std::size_t>(64, transfers.size()))
+    throw NcclError{ncclInvalidUsage, text(total, " sends and receives in a group, and several for a peer")};
 }
 
 ncclResult_t end_group() {
