@@ -5,10 +5,10 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <string>
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <tandem/core/error.h>
@@ -94,11 +94,11 @@ void print_socket_addresses() {
       if (std::sscanf(line.c_str(), "%*s %63[^:]:%*s %*s %*s %*s %*s %*s %*s %*s %31s", address, inode) != 2)
         continue;
 
-      for (int descriptor = 0; descriptor < 256; ++descriptor) {
-        struct stat status = {};
-        const bool is_ours = fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) &&
-                             std::to_string(status.st_ino) == inode;
-        if (is_ours) std::printf("socket on %s\n", address);
+      // By name, since other threads may be closing their descriptors.
+      for (const auto& descriptor : std::filesystem::directory_iterator("/proc/self/fd")) {
+        std::error_code is_closed;
+        const std::string target = std::filesystem::read_symlink(descriptor, is_closed);
+        if (target == "socket:[" + std::string(inode) + "]") std::printf("socket on %s\n", address);
       }
     }
   }
