@@ -41,6 +41,9 @@ void check_stays_flat(const dist::Group& world, const std::string& folder) {
   const Usage early = usage_at(10'000);
   const Usage late = usage_at(110'000);
 
+  // A rank that left earlier would close connections that another is still counting.
+  world.barrier();
+
   MESSAGE("rank ", world.rank(), " over 100,000 steps and 100 saves: open files ", early.open_files, " to ",
           late.open_files, ", tensor bytes ", early.tensor_bytes, " to ", late.tensor_bytes, ", heap ",
           early.heap_bytes, " to ", late.heap_bytes, ", resident ", early.resident_bytes, " to ",
