@@ -119,6 +119,7 @@ RowSparse sparse_grad(const Tensor& leaf) {
   if (!slot) return {};
 
   slot->check_readable("sparse_grad");
+  slot->placement().doubt();  // the caller may change it
   return slot->rows();
 }
 

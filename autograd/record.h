@@ -112,7 +112,7 @@ concept TensorList = std::is_constructible_v<std::span<Tensor>, List&>;
 namespace tandem::autograd {
 
 /// Returns `result` as the output of an op on `inputs`, whose gradients `backward(Backward&)` computes.
-/// `name` must outlive the graph, as a literal does. Inputs may be numbers or undefined tensors.
+/// Inputs may be numbers or undefined tensors.
 template <class Function>
 Tensor record(const char* name, Tensor result, std::span<const Operand> inputs, Function backward) {
   if (!detail::must_record(inputs)) return result;

@@ -17,6 +17,8 @@ tandem_module(core SOURCES
   state.cpp
   tensor.cpp
   views.cpp
+  detail/lifetimes.cpp
+  detail/mode.cpp
   detail/strided.cpp
   internal/allocator.cpp
   internal/file.cpp
@@ -25,6 +27,7 @@ tandem_module(core SOURCES
   internal/host_mirror.cpp
   internal/parts.cpp
   internal/region.cpp
+  internal/replay.cpp
   internal/row_demand.cpp
   internal/safetensors_header.cpp
   internal/stored_tensor.cpp

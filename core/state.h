@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <tandem/core/detail/lifetimes.h>
 #include <tandem/core/tensor.h>
 
 namespace tandem {
@@ -47,8 +48,14 @@ struct StateDict {
 };
 
 /// A module, optimizer, generator or loader: something that can be saved, and restored exactly.
-class Stateful {
+/// A Checkpoint or Schedule follows it when it is moved, and throws once it is destroyed.
+class Stateful : public detail::Followable {
  public:
+  Stateful() = default;
+  Stateful(const Stateful&) = default;
+  Stateful(Stateful&&) = default;
+  Stateful& operator=(const Stateful&) = default;
+  Stateful& operator=(Stateful&&) = default;
   virtual ~Stateful() = default;
 
   /// Its tensors may share memory with the object, as in PyTorch.

@@ -1,4 +1,5 @@
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/replay.h>
 #include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/tensor.h>
@@ -58,6 +59,9 @@ bool Tensor::is_pinned() const {
 }
 
 void* Tensor::raw_data() const {
+  const detail::Replay* replay = detail::Replay::being_recorded();
+  if (replay && device().is_cuda()) replay->watch(*impl().storage);
+
   return impl().data;
 }
 
@@ -81,7 +85,7 @@ int64_t Tensor::item_as_integer() const {
 }
 
 bool Tensor::requires_grad() const {
-  return impl().grad_slot != nullptr;
+  return impl().grad_slot && !impl().grad_slot->is_frozen;
 }
 
 Tensor Tensor::requires_grad_(bool enabled) const {
@@ -93,7 +97,8 @@ Tensor Tensor::requires_grad_(bool enabled) const {
     fail("requires_grad_: tensor ", shape(), " is the result of an op; use detach() to leave the graph");
   }
 
-  impl().grad_slot = enabled ? detail::make_leaf_slot(*this) : nullptr;
+  if (!impl().grad_slot) impl().grad_slot = detail::make_leaf_slot(*this);
+  impl().grad_slot->is_frozen.set(!enabled);
   return *this;
 }
 
@@ -113,11 +118,11 @@ void Tensor::backward(const Tensor& grad) const {
 }
 
 Tensor Tensor::grad() const {
-  return requires_grad() ? impl().grad_slot->grad() : Tensor();
+  return impl().grad_slot ? impl().grad_slot->grad() : Tensor();
 }
 
 void Tensor::zero_grad() const {
-  if (requires_grad()) impl().grad_slot->zero_grad();
+  if (impl().grad_slot) impl().grad_slot->zero_grad();
 }
 
 namespace detail {

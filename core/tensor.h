@@ -113,6 +113,9 @@ class Tensor {
   // Autograd.
 
   bool requires_grad() const;
+
+  /// With false it freezes a leaf, which keeps the gradient that it has and gets no more until it is
+  /// unfrozen.
   Tensor requires_grad_(bool enabled = true) const;
   Tensor detach() const;
 
@@ -142,15 +145,16 @@ class Tensor {
 /// A tensor or a plain number, as an argument of arithmetic.
 class Operand {
  public:
-  Operand(const Tensor& tensor) : tensor_(&tensor) {}
+  Operand(const Tensor& tensor) : tensor_(tensor), is_tensor_(true) {}
   Operand(double number) : number_(number) {}
 
-  bool is_tensor() const { return tensor_ != nullptr; }
-  const Tensor& tensor() const { return *tensor_; }
+  bool is_tensor() const { return is_tensor_; }
+  const Tensor& tensor() const { return tensor_; }
   double number() const { return number_; }
 
  private:
-  const Tensor* tensor_ = nullptr;
+  Tensor tensor_;
+  bool is_tensor_ = false;
   double number_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/normalizers.h>
 
 #include "exponentials.h"
 #include "families.h"
@@ -88,11 +89,10 @@ class Worker {
 
   void forward(int64_t head) const {
     const Head<T> out(attention_.out, head);
-    float* log_sums = attention_.log_sums.data<float>() + head * query_count_;
 
     for_each_scored_tile(head, [&](Tile part) {
       float sums[tile];
-      exponentiate(part, sums, log_sums + part.first);
+      exponentiate(part, sums, normalizers_of(head, part));
       sum_over_keys(values_.out, values_.scores, values_.value, part);
 
       for (int64_t i = 0; i < part.queries; ++i) {
@@ -105,7 +105,6 @@ class Worker {
     const Head<T> out(attention_.out, head);
     const Head<T> grad_out(grads.out, head);
     const Head<T> grad_query(grads.query, head);
-    const float* log_sums = attention_.log_sums.data<float>() + head * query_count_;
 
     std::fill_n(grads_.key, key_count_ * width_, 0.f);
     std::fill_n(grads_.value, key_count_ * width_, 0.f);
@@ -118,7 +117,7 @@ class Worker {
       for (int64_t i = 0; i < part.queries; ++i) {
         expected[i] = out.dot(part.first + i, grads_.out + i * width_);
       }
-      differentiate(part, expected, log_sums + part.first);
+      differentiate(part, expected, normalizers_of(head, part));
 
       add_over_queries(grads_.value, values_.scores, grads_.out, part);
       add_over_queries(grads_.key, grads_.scores, values_.query, part);
@@ -138,6 +137,10 @@ class Worker {
     float* key;  ///< [keys, width]
     float* value;
   };
+
+  Normalizer* normalizers_of(int64_t head, Tile part) const {
+    return static_cast<Normalizer*>(attention_.normalizers.raw_data()) + head * query_count_ + part.first;
+  }
 
   /// Calls `function(Tile)` with the keys, the values, the tile's scaled queries and its scores in place.
   template <class Function>
@@ -162,7 +165,7 @@ class Worker {
   }
 
   /// Turns the scores into a softmax that is not yet divided by `sums`.
-  void exponentiate(Tile part, float* sums, float* log_sums) const {
+  void exponentiate(Tile part, float* sums, Normalizer* normalizers) const {
     for_each_vector(0, part.queries, [&](int64_t query, auto count) {
       float* scores = values_.scores + query;
       Floats largest = splat(-INFINITY);
@@ -172,23 +175,32 @@ class Worker {
         largest = larger(largest, load(scores + key * tile, count));
       }
       for (int64_t key = 0; key < part.keys; ++key) {
-        const Floats powers = shifted_exp(scores + key * tile, count, largest);
+        const Floats powers = exp_or_zero(load(scores + key * tile, count) - largest, count);
         store(scores + key * tile, powers, count);
         sum += powers;
       }
       store(sums + query, sum, count);
-      store(log_sums + query, largest + apply(functors::Log{}, sum), count);
+
+      const Floats log_sum = apply(functors::Log{}, sum);
+      for (int lane = 0; lane < count; ++lane) {
+        normalizers[query + lane] = Normalizer::of(largest[lane], sum[lane], log_sum[lane]);
+      }
     });
   }
 
   /// Turns the scores into their softmax, and the softmax's gradient into theirs.
-  void differentiate(Tile part, const float* expected, const float* log_sums) const {
+  void differentiate(Tile part, const float* expected, const Normalizer* normalizers) const {
     for_each_vector(0, part.queries, [&](int64_t query, auto count) {
-      const Floats log_sum = load(log_sums + query, count);
       const Floats baseline = load(expected + query, count);
+      Floats shift = {}, share = {};
+
+      for (int lane = 0; lane < count; ++lane) {
+        shift[lane] = normalizers[query + lane].shift;
+        share[lane] = normalizers[query + lane].share;
+      }
 
       for (int64_t i = query; i < part.keys * tile; i += tile) {
-        const Floats softmax = shifted_exp(values_.scores + i, count, log_sum);
+        const Floats softmax = share * exp_or_zero(load(values_.scores + i, count) - shift, count);
         store(values_.scores + i, softmax, count);
         store(grads_.scores + i, softmax * (load(grads_.scores + i, count) - baseline), count);
       }

@@ -60,6 +60,15 @@ class HostAllocator final : public CachingAllocator {
   static size_t whole_pages(size_t bytes) { return round_up(bytes, sysconf(_SC_PAGESIZE)); }
 };
 
+class HostDownload final : public Download {
+ public:
+  void start(const Tensor& source) override { values_ = source.clone(); }
+  Tensor values() override { return values_; }
+
+ private:
+  Tensor values_;
+};
+
 class HostRuntime final : public Runtime {
  public:
   std::string name() override {
@@ -77,6 +86,8 @@ class HostRuntime final : public Runtime {
   void transfer(const Tensor& destination, const Tensor& source) override {
     if (source.numel() > 0) std::memmove(destination.raw_data(), source.raw_data(), source.nbytes());
   }
+
+  std::unique_ptr<Download> make_download() override { return std::make_unique<HostDownload>(); }
 
   void synchronize() override { throw_if_failed(); }
 

@@ -25,16 +25,21 @@ float largest_of(const T* values, int64_t length) {
   return fold(largest, larger);
 }
 
-/// exp(values - shift), where `shift` is a float or a vector. The vector exp has a slow path for results that
-/// underflow, which these skip.
-template <class T, class Count, class Shift>
-[[gnu::always_inline]] inline Floats shifted_exp(const T* values, Count count, Shift shift) {
+/// For exponents up to 0. The vector exp has a slow path for results that underflow, which these skip.
+template <class Count>
+[[gnu::always_inline]] inline Floats exp_or_zero(Floats all_lanes, Count count) {
   constexpr float underflow = -87;
 
-  const Floats exponents = first_lanes(load(values, count) - shift, count, 0);
+  const Floats exponents = first_lanes(all_lanes, count, 0);
   const Ints vanishes = exponents < underflow;
   const Floats powers = apply(functors::Exp{}, vanishes ? Floats{} : exponents);
   return vanishes ? Floats{} : powers;
+}
+
+/// exp(logits - largest)
+template <class T, class Count>
+[[gnu::always_inline]] inline Floats shifted_exp(const T* logits, Count count, float largest) {
+  return exp_or_zero(functors::from_largest(load(logits, count), largest), count);
 }
 
 }  // namespace tandem::detail::cpu

@@ -1,3 +1,5 @@
+#include <tandem/core/internal/normalizers.h>
+
 #include "exponentials.h"
 #include "families.h"
 #include "summation.h"
@@ -31,11 +33,14 @@ int64_t count_labels(const Label* labels, int64_t rows, int64_t classes, int64_t
 /// How far the target's logits lie below the largest, on average.
 template <class T>
 float shortfall(const T* values, int64_t classes, int64_t label, float largest, float smoothing) {
-  const float of_label = largest - static_cast<float>(values[label]);
+  const float of_label = -functors::from_largest(static_cast<float>(values[label]), largest);
   if (smoothing == 0) return of_label;
 
-  const auto terms = [&](int64_t i, auto count) { return largest - load(values + i, count); };
-  return (1 - smoothing) * of_label + smoothing * (serial_sum(0, classes, terms) / classes);
+  const float share = smoothing / classes;
+  const auto terms = [&](int64_t i, auto count) {
+    return -share * functors::from_largest(load(values + i, count), largest);
+  };
+  return functors::weighted(1 - smoothing, of_label) + serial_sum(0, classes, terms);
 }
 
 template <class T, class Label>
@@ -44,18 +49,19 @@ void cross_entropy_forward(const CrossEntropy& loss, const T* logits, const Labe
   const int64_t classes = loss.logits.size(1);
   const int64_t counted = count_labels(labels, rows, classes, loss.ignored_label);
   auto* losses = loss.losses.data<float>();
-  auto* log_sums = loss.log_sums.data<float>();
+  auto* normalizers = static_cast<Normalizer*>(loss.normalizers.raw_data());
 
   parallel_for(rows, transcendental_work * classes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const T* values = logits + row * classes;
       const float largest = largest_of(values, classes);
       const auto terms = [&](int64_t i, auto count) { return shifted_exp(values + i, count, largest); };
-      const float log_sum = std::log(static_cast<float>(serial_sum(0, classes, terms)));
+      const float sum = serial_sum(0, classes, terms);
+      const float log_sum = std::log(sum);
 
       const bool ignored = labels[row] == loss.ignored_label;
       losses[row] = ignored ? 0 : shortfall(values, classes, labels[row], largest, loss.smoothing) + log_sum;
-      log_sums[row] = largest + log_sum;
+      normalizers[row] = Normalizer::of(largest, sum, log_sum);
     }
   });
 
@@ -69,7 +75,7 @@ template <class T, class Label>
 void cross_entropy_slopes(T* slopes, const CrossEntropy& loss, const Label* labels, const Tensor& grad) {
   const int64_t classes = loss.logits.size(1);
   const T* logits = loss.logits.data<T>();
-  const float* log_sums = loss.log_sums.data<float>();
+  const auto* normalizers = static_cast<const Normalizer*>(loss.normalizers.raw_data());
   const float weight = *loss.weight.data<float>();
   const float* grads = grad.data<float>();
   const int64_t grad_stride = grad.numel() == 1 ? 0 : 1;
@@ -85,8 +91,11 @@ void cross_entropy_slopes(T* slopes, const CrossEntropy& loss, const Label* labe
       }
 
       const float factor = weight * grads[row * grad_stride];
+      const Normalizer normalizer = normalizers[row];
+
       for_each_vector(0, classes, [&](int64_t i, auto count) {
-        const Floats softmax = shifted_exp(logits + row * classes + i, count, log_sums[row]);
+        const Floats softmax =
+            normalizer.share * shifted_exp(logits + row * classes + i, count, normalizer.shift);
         const Ints is_label =
             lane_numbers() == static_cast<int32_t>(std::clamp<int64_t>(labels[row] - i, -1, lanes));
         store(out + i, factor * (softmax - (is_label ? splat(label_target) : splat(other_target))), count);

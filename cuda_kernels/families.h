@@ -92,7 +92,9 @@ struct Optimizers final : Family<OptimizerKernels> {
   using Family::Family;
 
   void assign(std::span<const ParameterUpdate> updates) override;
-  void sum_of_squares(const Tensor& total, std::span<const Gradient> gradients) override;
+  void sum_of_squares(const Tensor& squares, std::span<const Gradient> gradients) override;
+  void clip(const Tensor& norm, std::span<const Gradient> gradients, const Tensor& squares,
+            float max_norm) override;
   void scale(std::span<const Gradient> gradients, const Tensor& factor) override;
 };
 

@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include <tandem/core/detail/pack.cuh>
+#include <tandem/core/internal/functors.h>
 
 #include "cooperate.cuh"
 #include "launch.cuh"
@@ -77,6 +78,10 @@ __device__ void for_each_part(int64_t length, Function function) {
   }
 }
 
+__device__ inline float shifted_exp(float logit, float largest) {
+  return expf(functors::from_largest(logit, largest));
+}
+
 /// The sum of exp(x), held as `sum * exp(max)` so that it cannot overflow.
 struct ExpSum {
   float max, sum;
@@ -86,7 +91,7 @@ struct ExpSum {
 
   __device__ ExpSum operator+(const ExpSum& other) const {
     const float larger = fmaxf(max, other.max);
-    return {larger, sum * expf(max - larger) + other.sum * expf(other.max - larger)};
+    return {larger, sum * shifted_exp(max, larger) + other.sum * shifted_exp(other.max, larger)};
   }
 };
 
@@ -105,9 +110,9 @@ __device__ ExpSum exp_sum(const T* row, int64_t length) {
       max = fmaxf(max, x[i]);
     }
 
-    result = {max, result.sum * expf(result.max - max)};
+    result = {max, result.sum * shifted_exp(result.max, max)};
     for (int i = 0; i < n; ++i) {
-      result.sum += expf(x[i] - max);
+      result.sum += shifted_exp(x[i], max);
     }
   });
   return Group::sum(result, ExpSum::nothing());

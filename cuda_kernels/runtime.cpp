@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 
 #include "allowed_in_capture.h"
@@ -14,7 +15,42 @@ CudaRuntime& runtime_of(const Tensor& tensor) {
   return static_cast<CudaRuntime&>(backend(tensor).runtime);
 }
 
+class CudaDownload final : public Download {
+ public:
+  explicit CudaDownload(const Context& context) : context_(context), done_(context) {}
+
+  /// The pinned memory must not be reused before the copy has written it.
+  ~CudaDownload() override {
+    try {
+      const AllowedInCapture allowed;
+      done_.wait();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the device has failed, so nothing runs any more
+    }
+  }
+
+  void start(const Tensor& source) override {
+    values_ = {};
+    values_ = empty(source.shape(), {.dtype = source.dtype(), .pinned = true});
+
+    check(cudaMemcpyAsync(values_.raw_data(), source.raw_data(), source.nbytes(), cudaMemcpyDeviceToHost,
+                          context_.stream()),
+          "copying from the GPU");
+    done_.record();
+  }
+
+  Tensor values() override { return done_.has_passed() ? values_ : Tensor(); }
+
+ private:
+  const Context& context_;
+  Event done_;
+  Tensor values_;
+};
+
 }  // namespace
+
+std::unique_ptr<Download> CudaRuntime::make_download() {
+  return std::make_unique<CudaDownload>(context_);
+}
 
 void CudaRuntime::transfer(const Tensor& destination, const Tensor& source) {
   const auto copy = [&](cudaMemcpyKind kind) {

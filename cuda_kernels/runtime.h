@@ -21,6 +21,7 @@ class CudaRuntime final : public Runtime {
   void* native_stream() override { return context_.stream(); }
 
   void transfer(const Tensor& destination, const Tensor& source) override;
+  std::unique_ptr<Download> make_download() override;
   void synchronize() override;
   double time(const std::function<void()>& work) override;
 

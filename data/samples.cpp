@@ -49,7 +49,7 @@ Tensor Samples::draw(int64_t count, Convert convert) {
 
     for (int64_t first = 0; first < rows; first += Blocks::capacity) {
       const int64_t some = std::min(Blocks::capacity, rows - first);
-      const Blocks blocks(seed_, stream, indices_.subspan(first, some));
+      const Blocks blocks(seed_, stream, indices().subspan(first, some));
 
       for (int64_t i = 0; i < some; ++i) {
         const std::array<T, per_block> values = convert(blocks[i]);

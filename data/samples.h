@@ -10,7 +10,7 @@ namespace tandem::data {
 class Samples {
  public:
   explicit Samples(std::span<const int64_t> indices, uint64_t seed = 0, int64_t epoch = 0)
-      : indices_(indices), seed_(seed), epoch_(epoch) {}
+      : indices_(indices.begin(), indices.end()), seed_(seed), epoch_(epoch) {}
 
   /// Each sample's number in the dataset.
   std::span<const int64_t> indices() const { return indices_; }
@@ -27,7 +27,7 @@ class Samples {
   template <class T, class Convert>
   Tensor draw(int64_t count, Convert convert);
 
-  std::span<const int64_t> indices_;
+  detail::PooledVector<int64_t> indices_;
   uint64_t seed_;
   int64_t epoch_;
   uint32_t blocks_drawn_ = 0;

@@ -40,19 +40,15 @@ struct SkippedSteps {
 /// A mean over this rank's `count` samples. See `GradientSync::backward`.
 class CountedLoss {
  public:
-  CountedLoss(Tensor loss, const std::convertible_to<Operand> auto& count) : loss_(std::move(loss)) {
-    const Operand given = count;
-    number_ = given.number();
-    if (given.is_tensor()) tensor_ = given.tensor();
-  }
+  CountedLoss(Tensor loss, const std::convertible_to<Operand> auto& count)
+      : loss_(std::move(loss)), count_(count) {}
 
   const Tensor& loss() const { return loss_; }
-  Operand count() const { return tensor_ ? Operand(*tensor_) : Operand(number_); }
+  const Operand& count() const { return count_; }
 
  private:
   Tensor loss_;
-  double number_;
-  std::optional<Tensor> tensor_;
+  Operand count_;
 };
 
 /// The first argument of `backward` and `accumulate`: a loss, or a list of losses with their counts.
@@ -109,7 +105,7 @@ class GradientSync {
   void check_replicas() const;
 
  private:
-  std::unique_ptr<detail::SyncState> state_;
+  detail::UniqueState<detail::SyncState> state_;
 };
 
 /// A non-negative hash of the tensors' bits, the same on every device. Waits for the device.

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <tandem/core/detail/lifetimes.h>
 #include <tandem/core/shard.h>
 #include <tandem/core/tensor.h>
 
@@ -69,7 +70,7 @@ class Group {
   detail::GroupImpl& impl() const { return *impl_; }
 
  private:
-  std::shared_ptr<detail::GroupImpl> impl_;
+  detail::SharedState<detail::GroupImpl> impl_;
 };
 
 }  // namespace tandem::dist

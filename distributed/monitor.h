@@ -72,7 +72,7 @@ class Monitor {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  detail::UniqueState<State> state_;
 };
 
 }  // namespace tandem::dist

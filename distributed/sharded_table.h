@@ -49,8 +49,17 @@ class ShardedTable : public nn::Module {
   Tensor& weight;  ///< This rank's rows: [rows / ranks, width], rounded up or down.
 };
 
+/// `{table, ids}`, or `{table}` for a rank that needs nothing of it.
 struct Lookup {
-  const ShardedTable& table;
+  /// Made from a ShardedTable, which it may outlive.
+  struct Table {
+    Table(const ShardedTable& table) : weight(table.weight), group(table.group()) {}
+
+    Tensor weight;
+    Group group;
+  };
+
+  Table table;
   Tensor ids = {};
 };
 

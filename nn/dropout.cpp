@@ -85,7 +85,12 @@ SampleKeys::SampleKeys(const Tensor& keys) : keys_(keys.contiguous()), outer_(in
 }
 
 SampleKeys::~SampleKeys() {
-  innermost_keys = outer_;
+  // One that is held in a pointer or an optional may end before those within it.
+  SampleKeys** link = &innermost_keys;
+  while (*link != nullptr && *link != this) {
+    link = &(*link)->outer_;
+  }
+  if (*link != nullptr) *link = outer_;
 }
 
 Tensor dropout(const Tensor& x, double probability) {

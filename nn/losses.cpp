@@ -53,6 +53,12 @@ Tensor reduced_loss(const char* op, PointwiseLoss loss, const Tensor& input, con
   });
 }
 
+/// A side whose weight is 0 costs nothing, even for an infinite logit.
+Tensor logistic_losses(const Tensor& x, const Tensor& target) {
+  const NoGrad no_grad;
+  return where(target == 0, 0, target * softplus(-x)) + where(target == 1, 0, (1 - target) * softplus(x));
+}
+
 }  // namespace
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
@@ -72,7 +78,11 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
 
   const Tensor x = logits.to(DType::float32);
   const Tensor t = target.to(DType::float32);
-  return t * softplus(-x) + (1 - t) * softplus(x);
+
+  return record(op, logistic_losses(x, t), {x, t}, [x = Saved(x), t = Saved(t)](Backward& pass) {
+    if (pass.wants(0)) pass.give(0, pass.grad() * (sigmoid(*x) - *t));
+    if (pass.wants(1)) pass.give(1, pass.grad() * -*x);
+  });
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options) {
@@ -98,7 +108,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntr
                              .mean = options.reduction == Reduction::mean,
                              .smoothing = static_cast<float>(options.label_smoothing),
                              .losses = empty(labels.shape(), float32),
-                             .log_sums = empty(labels.shape(), float32),
+                             .normalizers = empty({labels.numel(), 2}, float32),
                              .weight = empty({}, float32),
                              .total = empty({}, float32)};
   backend(logits).loss.cross_entropy(loss);

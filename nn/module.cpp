@@ -70,7 +70,7 @@ NamedTensors Module::buffers(const std::string& prefix) const {
 }
 
 void Module::train(bool training) {
-  is_training_ = training;
+  is_evaluating_.set(!training);
 
   for (const Member& member : members_) {
     if (member.child) member.child->train(training);
@@ -131,7 +131,8 @@ void Module::load_state_dict(const StateDict& state) {
 
 Tensor& Module::add_parameter(const std::string& name, const Tensor& initial) {
   Tensor parameter = initial;
-  if (initial.defined() && !leaf_of(initial)) parameter = initial.detach().contiguous().requires_grad_();
+  if (initial.defined() && !(initial.requires_grad() && leaf_of(initial)))
+    parameter = initial.detach().contiguous().requires_grad_();
 
   return *add_member({.name = name, .tensor = std::make_unique<Tensor>(parameter), .is_parameter = true})
               .tensor;
@@ -142,7 +143,7 @@ Tensor& Module::add_buffer(const std::string& name, const Tensor& initial) {
 }
 
 Module& Module::add_child(const std::string& name, std::unique_ptr<Module> child) {
-  if (!is_training_) child->eval();
+  if (is_evaluating_) child->eval();
   return *add_member({.name = name, .child = std::move(child)}).child;
 }
 

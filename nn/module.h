@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <tandem/core/detail/mode.h>
 #include <tandem/core/state.h>
 #include <tandem/core/tensor.h>
 
@@ -35,7 +36,7 @@ class Module : public Stateful {
   /// Sets the mode of this module and its children, which BatchNorm and Dropout follow. A new module trains.
   void train(bool training = true);
   void eval() { train(false); }
-  bool is_training() const { return is_training_; }
+  bool is_training() const { return !is_evaluating_; }
 
   /// Moves parameters and buffers. Their handles stay valid, and ties hold.
   void to(Device device);
@@ -73,7 +74,7 @@ class Module : public Stateful {
   void collect(const std::string& prefix, Kind kind, NamedTensors& found) const;
 
   std::vector<Member> members_;
-  bool is_training_ = true;
+  detail::Mode is_evaluating_;
 };
 
 /// Makes `parameter` the very tensor `source`, so that two modules train one weight. Tie before making an

@@ -1,5 +1,4 @@
 #include <tandem/autograd/internal/leaf.h>
-#include <tandem/autograd/ops.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/optim/clip.h>
@@ -10,7 +9,13 @@ namespace tandem::optim {
 Tensor clip_grad_norm(const NamedTensors& parameters, double max_norm) {
   for (const auto& [name, tensor] : parameters) {
     const detail::Leaf* leaf = detail::leaf_of(tensor);
-    if (!leaf || !(leaf->placement().slice() || detail::owned_rows(tensor))) continue;
+    if (!leaf) continue;
+
+    // Its other holders may list it beside other gradients.
+    leaf->placement().doubt();
+    if (!leaf->placement().slice() &&
+        !(detail::owned_rows(tensor) && (tensor.requires_grad() || leaf->has_gradient())))
+      continue;
 
     detail::fail("clip_grad_norm: this rank has only a slice of the gradient of '", name,
                  "'; call clip_grad_norm on its GradientSync");
@@ -19,9 +24,8 @@ Tensor clip_grad_norm(const NamedTensors& parameters, double max_norm) {
   const auto gradients = detail::gradients_to_clip(parameters);
   const Device device = parameters.empty() ? Device() : parameters.front().tensor.device();
 
-  Tensor norm = sqrt(detail::squared_norm(gradients, device));
-  detail::clip_to_norm(gradients, norm, max_norm);
-  return norm;
+  detail::note_clipping(parameters, max_norm);
+  return detail::clip_to_norm(gradients, detail::sum_of_squares(gradients, device), max_norm);
 }
 
 }  // namespace tandem::optim

@@ -39,7 +39,7 @@ class Optimizer : public Stateful {
   void add(const NamedTensors& parameters, const std::shared_ptr<detail::ParameterGroup>& group);
 
  private:
-  std::unique_ptr<detail::OptimizerState> state_;
+  detail::UniqueState<detail::OptimizerState> state_;
 };
 
 }  // namespace tandem::optim

@@ -26,8 +26,10 @@ void check_fraction(const char* name, const char* option, double value) {
   if (!(value >= 0 && value <= 1)) fail(name, ": ", option, " is ", value, ", but must be from 0 to 1");
 }
 
-std::string rate_key(size_t group) {
-  return text("base_lr.", group);
+constexpr std::string_view rate_prefix = "base_lr.";
+
+std::string rate_key(int group) {
+  return text(rate_prefix, group);
 }
 
 }  // namespace
@@ -61,11 +63,15 @@ Curve cosine_decay(const CosineDecayOptions& options) {
   });
 }
 
-Schedule::Schedule(Optimizer& optimizer, Curve curve) : optimizer_(&optimizer), curve_(std::move(curve)) {
+Schedule::Schedule(Optimizer& optimizer, Curve curve, const ScheduleOptions& options)
+    : optimizer_(optimizer), curve_(std::move(curve)), is_for_all_groups_(options.groups.empty()) {
   if (!curve_) fail("Schedule: the curve is empty");
 
-  std::vector<double> rates(optimizer.num_groups());
-  for (int group = 0; group < optimizer.num_groups(); ++group) {
+  Rates rates;
+  for (int group = 0; is_for_all_groups_ && group < optimizer.num_groups(); ++group) {
+    rates[group] = optimizer.lr(group);
+  }
+  for (const int group : options.groups) {
     rates[group] = optimizer.lr(group);
   }
   move_to(0, rates);
@@ -75,10 +81,12 @@ void Schedule::step() {
   move_to(step_ + 1, base_rates_);
 }
 
-void Schedule::move_to(int64_t step, const std::vector<double>& base_rates) {
-  if (optimizer_->num_groups() != std::ssize(base_rates)) {
-    fail("Schedule: it was made for ", base_rates.size(), " of the optimizer's ", optimizer_->num_groups(),
-         " groups; add all groups first");
+void Schedule::move_to(int64_t step, const Rates& base_rates) {
+  Optimizer& optimizer = optimizer_.get("Schedule: its optimizer");
+
+  if (is_for_all_groups_ && optimizer.num_groups() != std::ssize(base_rates)) {
+    fail("Schedule: it was made for ", base_rates.size(), " of the optimizer's ", optimizer.num_groups(),
+         " groups; add all groups first, or name its groups in the options");
   }
 
   const double factor = curve_(step);
@@ -86,8 +94,8 @@ void Schedule::move_to(int64_t step, const std::vector<double>& base_rates) {
     fail("Schedule: the curve gives ", factor, " for step ", step, ", but must be finite and at least 0");
   }
 
-  for (int group = 0; group < optimizer_->num_groups(); ++group) {
-    optimizer_->set_lr(base_rates[group] * factor, group);
+  for (const auto& [group, rate] : base_rates) {
+    optimizer.set_lr(rate * factor, group);
   }
   base_rates_ = base_rates;
   step_ = step;
@@ -96,25 +104,29 @@ void Schedule::move_to(int64_t step, const std::vector<double>& base_rates) {
 StateDict Schedule::state_dict() const {
   StateDict state = {.tensors = {{"step", tensor<int64_t>({step_}).reshape({})}}};
 
-  for (size_t group = 0; group < base_rates_.size(); ++group) {
-    state.metadata[rate_key(group)] = number_text(base_rates_[group]);
+  for (const auto& [group, rate] : base_rates_) {
+    state.metadata[rate_key(group)] = number_text(rate);
   }
   return state;
 }
 
 void Schedule::load_state_dict(const StateDict& state) {
-  std::vector<std::string> mismatches = tensor_mismatches(state_dict(), state);
+  const StateDict expected = state_dict();
+  std::vector<std::string> mismatches = tensor_mismatches(expected, state);
   if (mismatches.empty() && state.at("step").item<int64_t>() < 0)
     mismatches.emplace_back("'step' is negative");
 
-  std::vector<double> rates;
-  for (size_t group = 0; group < base_rates_.size(); ++group) {
-    const double rate = rates.emplace_back(number_in(state, rate_key(group)).value_or(NAN));
+  Rates rates = base_rates_;
+  for (auto& [group, rate] : rates) {
+    rate = number_in(state, rate_key(group)).value_or(NAN);
     if (!std::isfinite(rate) || rate < 0)
       mismatches.push_back(text("group ", group, " has no learning rate"));
   }
-  if (state.metadata.contains(rate_key(rates.size()))) {
-    mismatches.push_back(text("it has more groups than the optimizer's ", rates.size()));
+
+  for (const auto& [key, rate] : state.metadata) {
+    if (!key.starts_with(rate_prefix) || expected.metadata.contains(key)) continue;
+    mismatches.push_back(
+        text("it has more groups than this schedule, such as group ", key.substr(rate_prefix.size())));
   }
 
   throw_mismatches("the schedule", mismatches);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include <tandem/optim/optimizer.h>
@@ -30,15 +31,21 @@ struct CosineDecayOptions {
 
 Curve cosine_decay(const CosineDecayOptions& options);
 
+struct ScheduleOptions {
+  /// The optimizer's groups whose rates it sets, numbered from 0 as they were added. By default all.
+  std::vector<int> groups = {};
+};
+
 /// Sets each group's learning rate to the one that it began with, times a curve.
 ///
 ///   optim::Schedule schedule(adam, optim::cosine_decay({.warmup = 100, .steps = 10'000}));
+///   optim::Schedule own_layers(sgd, optim::warmup(100), {.groups = {0}});
 ///
 /// Its state is the step and those first rates. The curve is the program's, so a resumed run may change it.
 class Schedule : public Stateful {
  public:
-  /// Sets the rates of step 0. The optimizer has all its groups, and must stay where it is.
-  Schedule(Optimizer& optimizer, Curve curve);
+  /// Sets the rates of step 0. A schedule for all groups is made after the last is added.
+  Schedule(Optimizer& optimizer, Curve curve, const ScheduleOptions& options = {});
   Schedule(Schedule&&) = default;
   Schedule& operator=(Schedule&&) = default;
 
@@ -49,11 +56,14 @@ class Schedule : public Stateful {
   void load_state_dict(const StateDict& state) override;
 
  private:
-  void move_to(int64_t step, const std::vector<double>& base_rates);
+  using Rates = std::map<int, double>;  ///< By group.
 
-  Optimizer* optimizer_;
+  void move_to(int64_t step, const Rates& base_rates);
+
+  detail::Follower<Optimizer> optimizer_;
   Curve curve_;
-  std::vector<double> base_rates_;
+  bool is_for_all_groups_;
+  Rates base_rates_;
   int64_t step_ = 0;
 };
 

@@ -56,7 +56,7 @@ MapInputs::MapInputs(const char* op, std::span<Operand> inputs, int masks) {
   device_ = first->device();
 
   has_channels_last_ =
-      shape_->size() == 4 && std::any_of(inputs.begin(), inputs.end(), [&](Operand x) {
+      shape_->size() == 4 && std::any_of(inputs.begin(), inputs.end(), [&](const Operand& x) {
         return x.is_tensor() && x.tensor().shape() == *shape_ && has_channels_last(x.tensor());
       });
 
@@ -64,8 +64,7 @@ MapInputs::MapInputs(const char* op, std::span<Operand> inputs, int masks) {
     if (!input.is_tensor()) {
       check_number_fits(op, input.number(), dtype);
     } else if (input.tensor().dtype() != dtype) {
-      converted_.reserve(inputs.size());
-      input = converted_.emplace_back(input.tensor().detach().to(dtype));
+      input = input.tensor().detach().to(dtype);
     }
   }
 }

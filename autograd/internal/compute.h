@@ -34,7 +34,6 @@ class MapInputs {
   Shape broadcast_;
   Device device_;
   bool has_channels_last_;
-  PooledVector<Tensor> converted_;
 };
 
 /// a = kind(a, b), in place.

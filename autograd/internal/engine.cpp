@@ -15,7 +15,7 @@ namespace {
 /// One backward pass. The root keeps every vertex alive, and nothing here recurses.
 class Pass {
  public:
-  explicit Pass(Vertex& root) : root_(root) {}
+  explicit Pass(const Tensor& root) : root_(*vertex_of(root)) { count_up(root.impl().grad_slot); }
 
   /// Leaves no count or gradient behind, even if an op threw.
   ~Pass() {
@@ -57,7 +57,6 @@ class Pass {
 
   void find_nodes() {
     nodes_.reserve(32);
-    count_up(root_);
 
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile
     for (size_t i = 0; i < nodes_.size(); ++i) {
@@ -67,7 +66,7 @@ class Pass {
              "run forward again, or add the losses and call backward once");
       }
       for (const auto& input : node.inputs()) {
-        if (input) count_up(*input);
+        if (input) count_up(input);
       }
     }
 
@@ -75,12 +74,20 @@ class Pass {
     std::sort(nodes_.begin(), nodes_.end(), [](Node* a, Node* b) { return a->sequence() > b->sequence(); });
   }
 
-  void count_up(Vertex& vertex) {
-    if (vertex.waiting_for++ == 0 && !vertex.is_leaf()) nodes_.push_back(static_cast<Node*>(&vertex));
+  template <class Slot>
+  void count_up(const std::shared_ptr<Slot>& slot) {
+    auto& vertex = static_cast<Vertex&>(*slot);
+    if (vertex.waiting_for++ > 0 || vertex.is_frozen) return;
+
+    if (!vertex.is_leaf()) {
+      nodes_.push_back(static_cast<Node*>(&vertex));
+    } else if (LeafWatcher* watcher = LeafWatcher::innermost()) {
+      watcher->meet(slot);
+    }
   }
 
   static void count_down(Vertex& vertex) {
-    if (--vertex.waiting_for > 0 || !vertex.is_leaf()) return;
+    if (--vertex.waiting_for > 0 || !vertex.is_leaf() || vertex.is_frozen) return;
 
     auto& leaf = static_cast<Leaf&>(vertex);
     leaf.placement().on_gradient_ready(leaf);
@@ -123,7 +130,23 @@ void Vertex::backward(const Tensor& owner, const Tensor& grad) {
 
   const ProfilerRange range("backward");
   const NoGrad no_grad;
-  Pass(*this).run(grad.defined() ? grad.to(options_.dtype) : ones_for(owner));
+  Pass(owner).run(grad.defined() ? grad.to(options_.dtype) : ones_for(owner));
+}
+
+VertexSet vertices_behind(const Tensor& loss) {
+  VertexSet seen;
+  PooledVector<const Vertex*> to_visit = {loss.defined() ? vertex_of(loss) : nullptr};
+
+  while (!to_visit.empty()) {
+    const Vertex* vertex = to_visit.back();
+    to_visit.pop_back();
+    if (vertex == nullptr || vertex->is_frozen || !seen.insert(vertex).second || vertex->is_leaf()) continue;
+
+    for (const auto& input : static_cast<const Node*>(vertex)->inputs()) {
+      to_visit.push_back(input.get());
+    }
+  }
+  return seen;
 }
 
 }  // namespace tandem::detail

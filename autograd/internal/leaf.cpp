@@ -5,6 +5,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/replay.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem::detail {
@@ -28,8 +29,19 @@ Part Placement::part_to_update(Leaf& leaf, bool /*is_elementwise*/) {
   return {leaf.gradient_as_it_is()};
 }
 
+void Placement::note(const std::shared_ptr<const Action>& action, double number) const {
+  if (treatment) in_every_run([treatment = treatment, action, number] { treatment->note(action, number); });
+}
+
+void Placement::doubt(Treatment::Doubt doubt) const {
+  if (treatment) treatment->raise(doubt);
+}
+
 Tensor Leaf::grad() const {
   check_readable("grad");
+  if (!placement().awaits_reduction(*this) && placement().is_placeholder()) return {};
+
+  placement().doubt();  // the caller may change it
 
   if (has_dense_ && placement().slice() && !placement().awaits_reduction(*this)) {
     fail("grad: with shard_optimizer, a rank has only a slice of the gradient of the parameter ", shape_);

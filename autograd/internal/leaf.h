@@ -92,7 +92,7 @@ class Leaf final : public Vertex {
   std::unique_ptr<Placement> placement_;
 };
 
-/// Null unless `tensor` is a leaf that requires grad.
+/// Null unless `tensor` is a leaf, which may be frozen.
 Leaf* leaf_of(const Tensor& tensor);
 
 /// Makes the sums of these leaves' row-sparse gradients, in launches that they share.

@@ -33,6 +33,11 @@ void destroy_iteratively(Node* node) {
   doomed = nullptr;
 }
 
+/// A leaf may have been frozen since the op ran.
+bool is_wanted(const std::shared_ptr<Vertex>& input) {
+  return input && !input->is_frozen;
+}
+
 /// For a step of one input that saves no tensor.
 template <class Function>
 Node& add_reusable_node(const char* name, const Tensor& result, const Tensor& input, Function backward) {
@@ -87,7 +92,7 @@ Vertex* Node::input(int index) const {
   if (index < 0 || index >= std::ssize(inputs_)) {
     fail("the backward of ", name_, " names input ", index, ", but the op recorded ", inputs_.size());
   }
-  return inputs_[index].get();
+  return is_wanted(inputs_[index]) ? inputs_[index].get() : nullptr;
 }
 
 bool Node::has_gradient(int output) const {
@@ -111,8 +116,9 @@ const Tensor& Node::gradient(int output) {
 
 void Node::run() {
   const auto has_grad = [](const Output& output) { return output.grad.defined(); };
+  const bool has_work = !sum_.is_empty() || std::ranges::any_of(outputs_, has_grad);
 
-  if (!sum_.is_empty() || std::ranges::any_of(outputs_, has_grad)) {
+  if (has_work && std::ranges::any_of(inputs_, is_wanted)) {
     autograd::Backward pass(*this);
     try {
       (*function_)(pass);
@@ -131,7 +137,7 @@ void Node::add_output(const Tensor& handle, const Tensor& result) {
                                       : Output{{}, {DType::boolean}});
   if (!is_floating(outputs_.back().options.dtype)) return;
 
-  add_reusable_node(name_, result, handle,
+  add_reusable_node(name(), result, handle,
                     [this, output](autograd::Backward& pass) { outputs_[output].grad = pass.grad(); });
 }
 
@@ -181,7 +187,8 @@ Node& add_node(const char* name, const Tensor& result, std::span<const Operand> 
   Node::Inputs vertices(inputs.size());
 
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].is_tensor() || !inputs[i].tensor().defined()) continue;
+    if (!inputs[i].is_tensor() || !inputs[i].tensor().defined() || !inputs[i].tensor().requires_grad())
+      continue;
     vertices[i] = std::static_pointer_cast<Vertex>(inputs[i].tensor().impl().grad_slot);
   }
 

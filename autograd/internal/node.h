@@ -34,8 +34,10 @@ class Node final : public Vertex {
   void receive(const Region& region, const Tensor& values) override;
   Tensor buffer() override;
 
-  const char* name() const { return name_; }
+  const char* name() const { return name_.c_str(); }
   const Inputs& inputs() const { return inputs_; }
+
+  /// Null if it wants no gradient.
   Vertex* input(int index) const;
 
   /// For the backward function. The gradient of a result that got none is zeros.
@@ -85,7 +87,7 @@ class Node final : public Vertex {
   bool pass_on_region(const Rearrangement& step);
   static bool gains_from_regions(const Vertex& vertex);
 
-  const char* name_;
+  std::basic_string<char, std::char_traits<char>, PooledAllocator<char>> name_;
   uint64_t sequence_;
   Inputs inputs_;
   std::unique_ptr<BackwardFunction> function_;

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include <tandem/autograd/internal/treatment.h>
 #include <tandem/core/internal/kernels/optimizer.h>
 
 namespace tandem::detail {
@@ -51,6 +52,21 @@ class Placement {
 
   /// The optimizer has updated the parts of all its parameters.
   virtual void after_update() {}
+
+  /// Whether the gradient is only zeros that stand for none, since the leaf was frozen.
+  virtual bool is_placeholder() const { return false; }
+
+  /// Notes, in replays too, what all holders of the parameter must do alike.
+  void note(const std::shared_ptr<const Action>& action, double number = 0) const;
+
+  /// Something may have been done that differs between them.
+  void doubt(Treatment::Doubt doubt = Treatment::Doubt::always) const;
+
+  // NOLINTNEXTLINE(misc-new-delete-overloads): only the sized delete can find the free list
+  static void* operator new(size_t bytes) { return pooled_allocate(bytes); }
+  static void operator delete(void* memory, size_t bytes) { pooled_free(memory, bytes); }
+
+  std::shared_ptr<Treatment> treatment;  ///< Null unless other ranks hold the parameter too.
 };
 
 }  // namespace tandem::detail

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+#include <utility>
+
 #include <tandem/core/internal/grad_slot.h>
 #include <tandem/core/internal/kernels/embedding.h>
 
@@ -37,8 +40,29 @@ class Vertex : public GradSlot {
   TensorOptions options_;
 };
 
-/// Null unless `tensor` requires grad.
+/// Null unless `tensor` requires grad or is frozen.
 Vertex* vertex_of(const Tensor& tensor);
+
+using VertexSet = std::set<const GradSlot*, std::less<>, PooledAllocator<const GradSlot*>>;
+
+/// All that backward from `loss`, which may be undefined, would visit.
+VertexSet vertices_behind(const Tensor& loss);
+
+/// While one lives, the backward passes of its thread show it their leaves before any gets a gradient.
+class LeafWatcher {
+ public:
+  LeafWatcher() : outer_(std::exchange(innermost_, this)) {}
+  virtual ~LeafWatcher() { innermost_ = outer_; }
+  LeafWatcher(const LeafWatcher&) = delete;
+  LeafWatcher& operator=(const LeafWatcher&) = delete;
+
+  static LeafWatcher* innermost() { return innermost_; }
+  virtual void meet(const std::shared_ptr<GradSlot>& leaf) = 0;
+
+ private:
+  static inline thread_local LeafWatcher* innermost_ = nullptr;
+  LeafWatcher* outer_;
+};
 
 struct DenseRows {
   Tensor table;

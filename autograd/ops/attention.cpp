@@ -27,22 +27,22 @@ class SavedAttention {
         out_(tensors.out),
         scale_(options.scale.value_or(1 / std::sqrt(tensors.key.size(3)))),
         is_causal_(options.is_causal),
-        log_sums_(empty({out_->size(0), out_->size(1), out_->size(2)}, {.device = out_->device()})) {
+        normalizers_(empty({out_->size(0), out_->size(1), out_->size(2), 2}, {.device = out_->device()})) {
     if (!std::isfinite(scale_)) fail(attention_op, ": the scale must be finite, but is ", scale_);
-    backend(log_sums_).attention.forward(attention());
+    backend(normalizers_).attention.forward(attention());
   }
 
   void backward(const AttentionTensors& grads) const {
-    backend(log_sums_).attention.backward(grads, attention());
+    backend(normalizers_).attention.backward(grads, attention());
   }
 
  private:
-  Attention attention() const { return {{*query_, *key_, *value_, *out_}, scale_, is_causal_, log_sums_}; }
+  Attention attention() const { return {{*query_, *key_, *value_, *out_}, scale_, is_causal_, normalizers_}; }
 
   Saved query_, key_, value_, out_;
   float scale_;
   bool is_causal_;
-  Tensor log_sums_;
+  Tensor normalizers_;
 };
 
 /// x [..., length, width] as [batch, heads, length, width], with contiguous rows.

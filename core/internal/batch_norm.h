@@ -14,19 +14,26 @@ class Moments {
         inverse_deviation_(norm.inverse_deviation.data<float>()),
         running_mean_(running.mean.data<float>()),
         running_variance_(running.variance.data<float>()),
-        count_(static_cast<float>(norm.rows())),
+        rows_(norm.rows()),
+        channels_(norm.channels()),
+        count_(static_cast<float>(rows_)),
         momentum_(running.momentum),
         epsilon_(running.epsilon) {}
 
   /// The sums are of x - origin and of its square. The origin is one of the channel's own values, so that the
   /// variance does not cancel away when the mean is large.
-  TANDEM_HOST_DEVICE void store(int64_t channel, float origin, float sum, float sum_of_squares) const {
+  template <class T>
+  TANDEM_HOST_DEVICE void store(const T* input, int64_t channel, float origin, float sum,
+                                float sum_of_squares) const {
     const float offset = sum / count_;
     const float mean = origin + offset;
     const float variance = functors::Relu{}(sum_of_squares / count_ - offset * offset);
 
     mean_[channel] = mean;
     inverse_deviation_[channel] = 1 / sqrtf(variance + epsilon_);
+
+    const bool only_squares_overflow = sum_of_squares == INFINITY && fabsf(sum) < INFINITY;
+    if (only_squares_overflow) inverse_deviation_[channel] = 1 / deviation_in_double(input + channel, mean);
 
     // One value says nothing of the variance, and an overflow must not outlast the step that is skipped for
     // it.
@@ -37,10 +44,22 @@ class Moments {
   }
 
  private:
+  /// Slow, and for values beyond 1e16 or so.
+  template <class T>
+  TANDEM_HOST_DEVICE float deviation_in_double(const T* column, double mean) const {
+    double sum = 0;
+    for (int64_t row = 0; row < rows_; ++row) {
+      const double offset = convert<float>(column[row * channels_]) - mean;
+      sum += offset * offset;
+    }
+    return static_cast<float>(::sqrt(sum / count_));
+  }
+
   float* mean_;
   float* inverse_deviation_;
   float* running_mean_;
   float* running_variance_;
+  int64_t rows_, channels_;
   float count_, momentum_, epsilon_;
 };
 

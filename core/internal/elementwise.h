@@ -12,13 +12,11 @@ void launch_elementwise(const Tensor& out, std::span<const Operand> operands, co
   if (out.numel() == 0) return;
   if (out.dim() <= max_kernel_rank) return launch(backend(out).elementwise, operands);
 
-  PooledVector<Tensor> slices(operands.size());
   PooledVector<Operand> sliced(operands.begin(), operands.end());
 
   for (int64_t index = 0; index < out.size(0); ++index) {
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (operands[i].is_tensor())
-        sliced[i] = slices[i] = operands[i].tensor().detach().expand(out.shape())[index];
+      if (operands[i].is_tensor()) sliced[i] = operands[i].tensor().detach().expand(out.shape())[index];
     }
     launch_elementwise(out.detach()[index], sliced, launch);
   }

@@ -43,6 +43,17 @@ struct Softplus : OfFloat {
   TANDEM_HOST_DEVICE float operator()(float x) const { return Relu{}(x) + log1pf(expf(-fabsf(x))); }
 };
 
+/// weight * x, where a weight of 0 outweighs an infinite x.
+TANDEM_HOST_DEVICE float weighted(float weight, float x) {
+  return weight * (weight == 0 ? 0.f : x);
+}
+
+/// A logit's exponent in a softmax, for floats or vectors. One that is infinite gets all the weight.
+template <class Value>
+TANDEM_HOST_DEVICE Value from_largest(Value logit, float largest) {
+  return logit == INFINITY ? Value{} : logit - largest;
+}
+
 /// The standard normal distribution at one point.
 struct Normal {
   float density;
@@ -65,7 +76,7 @@ struct Normal {
 };
 
 struct Gelu : OfFloat {
-  TANDEM_HOST_DEVICE float operator()(float x) const { return x * Normal(x).below; }
+  TANDEM_HOST_DEVICE float operator()(float x) const { return weighted(Normal(x).below, x); }
 };
 
 /// Integers are computed unsigned, so that overflow wraps and is not undefined.
@@ -142,7 +153,7 @@ struct SigmoidBackward : OfFloats {
 struct GeluBackward : OfFloats {
   TANDEM_HOST_DEVICE float operator()(float grad, float x) const {
     const Normal normal(x);
-    return grad * (normal.below + x * normal.density);
+    return grad * (normal.below + weighted(normal.density, x));
   }
 };
 
@@ -168,7 +179,7 @@ struct SquaredError {
 /// Binary cross-entropy of a logit. Subtracting before adding keeps the small loss of a confident answer.
 struct LogisticLoss {
   TANDEM_HOST_DEVICE float operator()(float x, float target) const {
-    return (Relu{}(x)-x * target) + log1pf(expf(-fabsf(x)));
+    return weighted(x > 0 ? 1 - target : -target, x) + log1pf(expf(-fabsf(x)));
   }
   TANDEM_HOST_DEVICE float slope(float x, float target) const { return Sigmoid{}(x)-target; }
 };

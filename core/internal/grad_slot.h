@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include <tandem/core/detail/mode.h>
 #include <tandem/core/internal/region.h>
 #include <tandem/core/tensor.h>
 
@@ -32,6 +33,9 @@ class GradSlot {
 
   virtual void backward(const Tensor& owner, const Tensor& grad) = 0;
   virtual void follow(const Tensor& owner, const Tensor& result, Rearrangement rearrangement) = 0;
+
+  /// A frozen leaf keeps its gradient, but joins no graph and gets nothing from those that it is in.
+  Mode is_frozen;
 };
 
 // Defined in autograd.

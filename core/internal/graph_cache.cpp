@@ -1,11 +1,13 @@
 #include <algorithm>
 
+#include <tandem/core/detail/mode.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/graph_cache.h>
 #include <tandem/core/internal/hash.h>
 #include <tandem/core/internal/host_mirror.h>
 #include <tandem/core/profiler.h>
+#include <tandem/core/settings.h>
 
 namespace tandem::detail {
 namespace {
@@ -15,6 +17,9 @@ constexpr size_t max_variants = 16;
 
 uint64_t signature_of(std::span<const Tensor> inputs) {
   Hash hash;
+  hash.add(Mode::signature());
+  hash.add(static_cast<uint64_t>(precision()));
+  hash.add(static_cast<uint64_t>(product_kernel()));
 
   for (const Tensor& input : inputs) {
     hash.add(input.defined());
@@ -30,12 +35,12 @@ uint64_t signature_of(std::span<const Tensor> inputs) {
   return hash.value();
 }
 
-/// Clears the lowest bit of each number, and returns whether any was set.
-bool take_flags(GraphCache::Key& numbers) {
+/// Clears that bit of each number, and returns whether any was set.
+bool take_flags(GraphCache::Key& numbers, int bit = 0) {
   bool any = false;
   for (uint64_t& number : numbers) {
-    any |= number & 1;
-    number &= ~uint64_t{1};
+    any |= number >> bit & 1;
+    number &= ~(uint64_t{1} << bit);
   }
   return any;
 }
@@ -70,9 +75,11 @@ const std::vector<Tensor>& GraphCache::run(std::span<const Tensor> inputs, const
   // The graph is nearly always the one used last, so whether that has room travels with the signature.
   const uint64_t signature = signature_of(inputs);
   const Variant* last = variants_.empty() ? nullptr : &variants_.front();
+  const bool outgrows_last = last && last->signature == signature && outgrow(inputs, *last);
 
-  Key& key = gather(signature << 1 | (last && last->signature == signature && outgrow(inputs, *last)));
+  Key& key = gather(signature << 2 | uint64_t{has_lost_a_tensor()} << 1 | outgrows_last);
   bool is_outgrown = take_flags(key);
+  if (take_flags(key, 1)) variants_.clear();
 
   // The first call is eager, so that whatever is set up on first use is not set up again at each replay.
   Variant* variant = find_variant(key);
@@ -85,6 +92,7 @@ const std::vector<Tensor>& GraphCache::run(std::span<const Tensor> inputs, const
   if (variant != last) is_outgrown = variant->can_be_outgrown && on_any_rank(outgrow(inputs, *variant));
   if (variant->graph == nullptr || is_outgrown) capture(*variant, inputs, step);
 
+  variant->replay.run_host_work();
   variant->inputs->load(inputs);
   variant->graph->launch();
   return variant->results;
@@ -101,6 +109,10 @@ GraphCache::Variant* GraphCache::find_variant(const Key& key) {
 void GraphCache::add_variant(const Key& key, uint64_t signature) {
   variants_.push_front({.key = key, .signature = signature});
   if (variants_.size() > max_variants) variants_.pop_back();
+}
+
+bool GraphCache::has_lost_a_tensor() const {
+  return std::ranges::any_of(variants_, &Replay::has_lost_a_tensor, &Variant::replay);
 }
 
 bool GraphCache::on_any_rank(bool is_so) {
@@ -126,6 +138,7 @@ void GraphCache::capture(Variant& variant, std::span<const Tensor> inputs, const
 
   variant.graph = record([&] {
     const Reservations::Recording recording(variant.reservations, own);
+    const Replay::Recording host_side(variant.replay);
     variant.results = step(own.tensors());
 
     // A result may come back as the next input, which loading another input must not overwrite.

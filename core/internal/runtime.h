@@ -17,6 +17,18 @@ class Graph {
   virtual void launch() = 0;
 };
 
+/// Values on their way to the host, in order with a device's work. Only its destructor ever waits for them.
+class Download {
+ public:
+  virtual ~Download() = default;
+
+  /// `source` is contiguous. The values of the start before must have arrived.
+  virtual void start(const Tensor& source) = 0;
+
+  /// Undefined until they have arrived.
+  virtual Tensor values() = 0;
+};
+
 /// A device's memory and its one ordered queue of work. On the CPU all work is done when its call returns.
 class Runtime {
  public:
@@ -30,6 +42,8 @@ class Runtime {
   /// From pinned memory: only queues the copy, and keeps the source alive until it is done.
   /// Between GPUs: queued in order with the work of both.
   virtual void transfer(const Tensor& destination, const Tensor& source) = 0;
+
+  virtual std::unique_ptr<Download> make_download() = 0;
 
   /// Waits for the queue, then calls `throw_if_failed`.
   virtual void synchronize() = 0;

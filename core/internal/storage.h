@@ -12,7 +12,13 @@ class Storage {
  public:
   Storage(CachingAllocator& allocator, size_t bytes, bool pinned)
       : allocator_(allocator), block_(allocator.allocate(bytes)), pinned_(pinned) {}
-  ~Storage() { allocator_.deallocate(std::move(block_)); }
+
+  ~Storage() {
+    for (const auto& flag : raised_when_freed) {
+      *flag = true;
+    }
+    allocator_.deallocate(std::move(block_));
+  }
 
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -24,8 +30,18 @@ class Storage {
   bool is_foreign() const { return block_.data == nullptr; }
   void hold(std::shared_ptr<void> loan) { loan_ = std::move(loan); }
 
+  /// Whether graphs can go on using the memory after this is gone: it is one's own, or a loan that they hold.
+  bool is_kept_for_graphs() const { return is_foreign() || (block_.home && !block_.home->retired); }
+
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void mark_changed() { version_.fetch_add(1, std::memory_order_relaxed); }
+
+  /// Edits are the changes that no optimizer made.
+  uint64_t edits() const { return version() - updates_.load(std::memory_order_relaxed); }
+  void mark_updated() {
+    mark_changed();
+    updates_.fetch_add(1, std::memory_order_relaxed);
+  }
 
   /// A copy on the host of the bytes from `start` on, as they were at `version`. See `host_mirror.h`.
   struct Mirror {
@@ -35,6 +51,7 @@ class Storage {
   };
 
   Mirror mirror;
+  std::vector<std::shared_ptr<std::atomic<bool>>> raised_when_freed;  ///< See `replay.h`.
 
  private:
   CachingAllocator& allocator_;
@@ -42,6 +59,7 @@ class Storage {
   std::shared_ptr<void> loan_;
   bool pinned_;
   std::atomic<uint64_t> version_ = 0;  // threads may write separate views at once
+  std::atomic<uint64_t> updates_ = 0;
 };
 
 }  // namespace tandem::detail

@@ -20,7 +20,7 @@ struct TensorImpl {
   Device device;
   bool contiguous = true;
 
-  std::shared_ptr<GradSlot> grad_slot;  ///< Null unless the tensor requires grad.
+  std::shared_ptr<GradSlot> grad_slot;  ///< Null unless the tensor requires grad, or once did.
   std::shared_ptr<TableTag> table_tag;  ///< Null unless it belongs to a sharded table. Views have none.
 };
 

@@ -90,7 +90,7 @@ void measure(const Moments& moments, const T* in, Rows rows) {
   };
 
   sum_channels(rows, sum_strip, [&](int64_t channel, float sum, float sum_of_squares) {
-    moments.store(channel, convert<float>(in[channel]), sum, sum_of_squares);
+    moments.store(in, channel, convert<float>(in[channel]), sum, sum_of_squares);
   });
 }
 

@@ -1,4 +1,5 @@
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/normalizers.h>
 
 #include "../families.h"
 #include "../summation.h"
@@ -22,21 +23,17 @@ class Rows {
         width_(norm.input.size(-1)),
         eps_(norm.eps) {}
 
-  /// The variance has a pass of its own: the mean of squares would lose it beside a large mean.
   [[gnu::flatten]] void normalize(T* out, int64_t row) const {
     const T* x = input_ + row * width_;
-    const float mean = mean_of([&](int64_t i, auto count) { return load(x + i, count); });
-    const float variance = mean_of([&](int64_t i, auto count) {
-      const Floats centred = load(x + i, count) - mean;
-      return centred * centred;
+    const RowMoments moments = row_moments(eps_, [&](auto term) {
+      return mean_of([&](int64_t i, auto count) { return term(load(x + i, count)); });
     });
 
-    const float scale = 1 / std::sqrt(variance + eps_);
-    means_[row] = mean;
-    scales_[row] = scale;
+    means_[row] = moments.mean;
+    scales_[row] = moments.scale;
 
     for_each_vector(0, width_, [&](int64_t i, auto count) {
-      const Floats y = weighted((load(x + i, count) - mean) * scale, i, count);
+      const Floats y = weighted((load(x + i, count) - moments.mean) * moments.scale, i, count);
       store(out + i, bias_ ? y + load(bias_ + i, count) : y, count);
     });
   }

@@ -9,13 +9,16 @@ namespace tandem::detail::cuda {
 namespace attention {
 namespace {
 
-/// What turns a query's scores into their softmax, and the softmax's gradient into theirs. The first kernel
-/// leaves it for the second, with each head's padded by zeros to whole blocks.
+/// What turns a query's scores into their softmax, and the softmax's gradient into theirs.
 struct Summary {
-  float log_sum;   ///< in units of log 2
+  Normalizer normalizer;
   float expected;  ///< the gradient's mean under the softmax, which equals out . grad_out
+};
 
-  __device__ float softmax(float score) const { return power_of_two(score - log_sum); }
+/// The first kernel leaves them for the second, with each head's padded by zeros to whole blocks.
+struct Summaries {
+  Normalizer* normalizers;
+  float* expected;
 };
 
 template <class T>
@@ -30,12 +33,13 @@ __device__ __forceinline__ Summary summarize(const Task<T>& task, const Tensors<
     const auto slopes = part.read(grads.out[head][query]);
     part.for_each([&](int i) { expected += y[i] * slopes[i]; });
   });
-  return {exists ? task.log_sums[head * task.query.length() + query] * log2_e : 0, quad_reduce(expected)};
+  return {exists ? task.normalizers[head * task.query.length() + query] : Normalizer{},
+          quad_reduce(expected)};
 }
 
 template <class T, int Width>
 __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
-    attention_query_gradient_kernel(Tensors<T> grads, Summary* summaries, Task<T> task) {
+    attention_query_gradient_kernel(Tensors<T> grads, Summaries summaries, Task<T> task) {
   using Tiles = Tiling<T, Width>;
   auto& shared = Tiles::template shared<2>();
   auto& queries = shared.held[0];
@@ -54,7 +58,11 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
   for (int half = 0; half < 2; ++half) {
     const int query = first + own_row(half);
     own[half] = summarize(task, grads, head, query);
-    if (place_in_quad() == 0) summaries[int64_t{head} * blocks * Tiles::held_rows + query] = own[half];
+    if (place_in_quad() != 0) continue;
+
+    const int64_t place = int64_t{head} * blocks * Tiles::held_rows + query;
+    summaries.normalizers[place] = own[half].normalizer;
+    summaries.expected[place] = own[half].expected;
   }
 
   typename Tiles::Sums sums = {};
@@ -65,7 +73,8 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
 
     slopes.for_each_place([&](int half, int pair, int side) {
       float& slope = slopes.at(half, pair, side);
-      slope = own[half].softmax(scores.at(half, pair, side)) * (slope - own[half].expected);
+      slope = power_of_two(scores.at(half, pair, side) - own[half].normalizer.shift) *
+              (slope - own[half].expected);
     });
     WarpProducts<T>::add_weighted(sums, slopes, keys);
   };
@@ -73,7 +82,7 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
   Tiles::pass_over(shared.passing, task.key[head], task.value[head], 0,
                    task.keys_seen_by(first + Tiles::held_rows - 1), add_keys);
 
-  sums.for_each([&](float& sum, int) { sum *= task.scale; });
+  sums.for_each([&](float& sum, int half) { sum *= own[half].normalizer.share * task.scale; });
   Tiles::write(grads.query[head], first, sums);
 }
 
@@ -81,7 +90,7 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
 /// zero.
 template <class T, int Width>
 __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
-    attention_key_gradient_kernel(Tensors<T> grads, const Summary* summaries, Task<T> task) {
+    attention_key_gradient_kernel(Tensors<T> grads, Summaries summaries, Task<T> task) {
   using Tiles = Tiling<T, Width>;
   using Scores = typename Tiles::Scores;
   auto& shared = Tiles::template shared<2>();
@@ -91,23 +100,22 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
   const unsigned blocks = Tiles::blocks_for(task.key.length());
   const unsigned head = blockIdx.x / blocks;
   const int first = blockIdx.x % blocks * Tiles::held_rows;
-  summaries += int64_t{head} * Tiles::blocks_for(task.query.length()) * Tiles::held_rows;
+  const int64_t first_summary = int64_t{head} * Tiles::blocks_for(task.query.length()) * Tiles::held_rows;
   await_previous_kernel();
 
   typename Tiles::Sums key_sums = {};
   typename Tiles::Sums value_sums = {};
 
   const auto add_queries = [&](auto& queries, auto& grad_out, int first_query) {
-    Pack<Summary, 2> of_pair[Scores::pairs];
-#pragma unroll
-    for (int pair = 0; pair < Scores::pairs; ++pair) {
-      of_pair[pair] = load<2>(summaries + first_query + Scores::column_of(pair));
-    }
+    const auto of_pair = [&](const auto* all, int pair) {
+      return load<2>(all + first_summary + first_query + Scores::column_of(pair));
+    };
 
     Scores softmax = WarpProducts<T>::dots(keys, queries);
     Scores::for_each_place([&](int half, int pair, int side) {
+      const Normalizer normalizer = of_pair(summaries.normalizers, pair)[side];
       float& score = softmax.at(half, pair, side);
-      score = of_pair[pair][side].softmax(score * (task.scale * log2_e));
+      score = normalizer.share * power_of_two(as_score(score, task.scale) - normalizer.shift);
     });
 
     if (task.is_causal && first_query < first + Tiles::held_rows) {
@@ -121,7 +129,7 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
     Scores slopes = WarpProducts<T>::dots(values, grad_out);
     Scores::for_each_place([&](int half, int pair, int side) {
       float& slope = slopes.at(half, pair, side);
-      slope = softmax.at(half, pair, side) * (slope - of_pair[pair][side].expected);
+      slope = softmax.at(half, pair, side) * (slope - of_pair(summaries.expected, pair)[side]);
     });
     WarpProducts<T>::add_weighted(key_sums, slopes, queries);
   };
@@ -141,11 +149,15 @@ void launch_backward(const Context& context, const AttentionTensors& grads, cons
   using Tiles = Tiling<T, Width>;
   const LaunchShape over_queries = Tiles::template shape_for<2>(attention.query);
   const LaunchShape over_keys = Tiles::template shape_for<2>(attention.key);
-  const Scratch<Summary> summaries(context, int64_t{over_queries.grid.x} * Tiles::held_rows);
 
-  launch(context, attention_query_gradient_kernel<T, Width>, over_queries, Tensors<T>(grads),
-         summaries.data(), Task<T>(attention));
-  launch(context, attention_key_gradient_kernel<T, Width>, over_keys, Tensors<T>(grads), summaries.data(),
+  const int64_t padded_queries = int64_t{over_queries.grid.x} * Tiles::held_rows;
+  const Scratch<Normalizer> normalizers(context, padded_queries);
+  const Scratch<float> expected(context, padded_queries);
+  const Summaries summaries = {normalizers.data(), expected.data()};
+
+  launch(context, attention_query_gradient_kernel<T, Width>, over_queries, Tensors<T>(grads), summaries,
+         Task<T>(attention));
+  launch(context, attention_key_gradient_kernel<T, Width>, over_keys, Tensors<T>(grads), summaries,
          Task<T>(attention));
 }
 

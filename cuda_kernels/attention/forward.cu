@@ -54,12 +54,11 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm) atte
 
   float share[2];
   for (int half = 0; half < 2; ++half) {
-    const float sum = quad_reduce(total[half]);
     const int query = first + own_row(half);
-    share[half] = 1 / sum;
+    share[half] = 1 / quad_reduce(total[half]);
 
     if (place_in_quad() == 0 && query < task.query.length())
-      task.log_sums[head * task.query.length() + query] = largest[half] / log2_e + logf(sum);
+      task.normalizers[head * task.query.length() + query] = {largest[half], share[half]};
   }
   sums.for_each([&](float& sum, int half) { sum *= share[half]; });
   Tiles::write(task.out[head], first, sums);

@@ -2,6 +2,7 @@
 
 #include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/kernels/attention.h>
+#include <tandem/core/internal/normalizers.h>
 
 // An attention's tensors, as kernels take them.
 namespace tandem::detail::cuda::attention {
@@ -57,13 +58,13 @@ template <class T>
 struct Task : Tensors<T> {
   float scale;
   bool is_causal;
-  float* log_sums;
+  Normalizer* normalizers;  ///< [heads, queries], in units of log 2
 
   explicit Task(const Attention& attention)
       : Tensors<T>(attention),
         scale(attention.scale),
         is_causal(attention.is_causal),
-        log_sums(attention.log_sums.data<float>()) {}
+        normalizers(static_cast<Normalizer*>(attention.normalizers.raw_data())) {}
 
   /// A query sees this many keys, from the first on.
   __device__ int keys_seen_by(int query) const {

@@ -26,6 +26,11 @@ __device__ __forceinline__ float power_of_two(float exponent) {
   return power;
 }
 
+/// Never fused with a later subtraction: all kernels must round a large score alike.
+__device__ __forceinline__ float as_score(float dot, float scale) {
+  return __fmul_rn(dot, scale * log2_e);
+}
+
 /// For heads of up to `Width` elements. The tiles of any kernel fit in the 64 KB that every GPU has.
 template <class T, int Width>
 struct Tiling {
@@ -101,7 +106,7 @@ struct Tiling {
   static __device__ __forceinline__ Scores scores_of(const Task<T>& task, Held& queries, int first_query,
                                                      Passing& keys, int first_key) {
     Scores scores = WarpProducts<T>::dots(queries, keys);
-    scores.for_each([&](float& score, int) { score *= task.scale * log2_e; });
+    scores.for_each([&](float& score, int) { score = as_score(score, task.scale); });
 
     if (first_key + passing_rows > task.keys_seen_by(first_query)) {
       Scores::for_each_place([&](int half, int pair, int side) {

@@ -1,5 +1,7 @@
 // Cross-entropy of logits. Forward reads them once, and never stores the softmax.
 
+#include <tandem/core/internal/normalizers.h>
+
 #include "../families.h"
 #include "../indices.cuh"
 #include "../rows.cuh"
@@ -15,7 +17,7 @@ struct Batch {
   int64_t rows, classes, ignored_label;
   float smoothing;
   float other_target;  ///< Of each class that is not the label.
-  float* log_sums;
+  Normalizer* normalizers;
   float* weight;
 
   explicit Batch(const CrossEntropy& loss)
@@ -26,7 +28,7 @@ struct Batch {
         ignored_label(loss.ignored_label),
         smoothing(loss.smoothing),
         other_target(smoothing / classes),
-        log_sums(loss.log_sums.data<float>()),
+        normalizers(static_cast<Normalizer*>(loss.normalizers.raw_data())),
         weight(loss.weight.data<float>()) {}
 
   __device__ bool counts(int64_t label) const { return label != ignored_label && in_range(label, classes); }
@@ -39,16 +41,16 @@ struct Tally {
   __device__ Tally operator+(const Tally& other) const { return {loss + other.loss, rows + other.rows}; }
 };
 
-/// How far a row's logits lie below `max`, on average.
+/// The sum of how far a row's logits lie below `max`, each times `share`.
 template <class Group, class T>
-__device__ float mean_shortfall(const T* row, int64_t classes, float max) {
+__device__ float total_shortfall(const T* row, int64_t classes, float max, float share) {
   float sum = 0;
 
   for_each_part<Group, T>(classes, [&](auto part) {
     const auto x = part.read(row);
-    part.for_each([&](int i) { sum += max - x[i]; });
+    part.for_each([&](int i) { sum -= share * functors::from_largest(x[i], max); });
   });
-  return Group::sum(sum) / classes;
+  return Group::sum(sum);
 }
 
 template <class Group, class T>
@@ -62,17 +64,18 @@ __global__ void cross_entropy_kernel(Batch<T> batch, float* losses, float* total
     const T* logits = batch.logits + row * batch.classes;
     const int64_t label = Group::is_leader() ? batch.labels[row] : 0;
     const ExpSum all = exp_sum<Group>(logits, batch.classes);
-    const float spread = batch.smoothing > 0 ? mean_shortfall<Group>(logits, batch.classes, all.max) : 0;
+    const float spread =
+        batch.smoothing > 0 ? total_shortfall<Group>(logits, batch.classes, all.max, batch.other_target) : 0;
     if (!Group::is_leader()) continue;
 
     // Subtracting first keeps the small loss of a confident answer.
     const float log_sum = logf(all.sum);
     float loss = 0;
     if (batch.counts(label)) {
-      const float of_label = all.max - convert<float>(logits[label]);
-      loss = (1 - batch.smoothing) * of_label + batch.smoothing * spread + log_sum;
+      const float of_label = -functors::from_largest(convert<float>(logits[label]), all.max);
+      loss = functors::weighted(1 - batch.smoothing, of_label) + spread + log_sum;
     }
-    batch.log_sums[row] = all.max + log_sum;
+    batch.normalizers[row] = Normalizer::of(all.max, all.sum, log_sum);
     losses[row] = loss;
 
     if (batch.counts(label)) {
@@ -103,12 +106,12 @@ __global__ void cross_entropy_backward_kernel(T* grad_input, Batch<T> batch, con
   const int64_t first = row * batch.classes + column;
   auto x = load_some<n>(batch.logits + first, batch.classes - column);
   const int64_t label = batch.labels[row];
-  const float log_sum = batch.log_sums[row];
+  const Normalizer normalizer = batch.normalizers[row];
   const float factor = *batch.weight * grad[row * grad_stride];
 
   for (int i = 0; i < n; ++i) {
     const float target = batch.other_target + (column + i == label ? 1 - batch.smoothing : 0);
-    const float slope = expf(convert<float>(x[i]) - log_sum) - target;
+    const float slope = normalizer.share * shifted_exp(convert<float>(x[i]), normalizer.shift) - target;
     x[i] = convert<T>(batch.counts(label) ? factor * slope : 0);
   }
   store_some(grad_input + first, x, batch.classes - column);

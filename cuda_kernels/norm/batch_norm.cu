@@ -47,7 +47,7 @@ __global__ void measure_kernel(Moments moments, const T* in, ChannelWalk<n> walk
   sum_channels(walk, sums, [&](const TwoSums<n>& total) {
 #pragma unroll
     for (int i = 0; i < n; ++i) {
-      moments.store(walk.channel() + i, origin[i], total.first[i], total.second[i]);
+      moments.store(in, walk.channel() + i, origin[i], total.first[i], total.second[i]);
     }
   });
 }

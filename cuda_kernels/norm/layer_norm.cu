@@ -1,6 +1,8 @@
 // Layer normalization. The input's gradient is summed along rows and the parameters' down columns, so each
 // has a kernel of its own.
 
+#include <tandem/core/internal/normalizers.h>
+
 #include "../families.h"
 #include "../rows.cuh"
 
@@ -29,7 +31,6 @@ struct NormedRows {
         eps(norm.eps) {}
 };
 
-/// The variance has a pass of its own: the mean of squares would lose it beside a large mean.
 template <class Group, class T>
 __global__ void layer_norm_kernel(T* out, NormedRows<T> rows) {
   const int64_t row = Group::number();
@@ -46,21 +47,20 @@ __global__ void layer_norm_kernel(T* out, NormedRows<T> rows) {
     return Group::sum(sum) / rows.width;
   };
 
-  const float mean = mean_of([](float x) { return x; });
-  const float scale = 1 / sqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + rows.eps);
+  const RowMoments moments = row_moments(rows.eps, mean_of);
 
   for_each_part<Group, T>(rows.width, [&](auto part) {
     auto x = part.read(input);
     const auto weight = part.read_or(rows.weight, 1);
     const auto bias = part.read_or(rows.bias, 0);
 
-    part.for_each([&](int i) { x[i] = (x[i] - mean) * scale * weight[i] + bias[i]; });
+    part.for_each([&](int i) { x[i] = (x[i] - moments.mean) * moments.scale * weight[i] + bias[i]; });
     part.write(out + row * rows.width, x);
   });
 
   if (Group::is_leader()) {
-    rows.means[row] = mean;
-    rows.scales[row] = scale;
+    rows.means[row] = moments.mean;
+    rows.scales[row] = moments.scale;
   }
 }
 

@@ -15,7 +15,7 @@ __global__ void softmax_kernel(T* out, const T* in, int64_t rows, int64_t width)
 
   for_each_part<Group, T>(width, [&](auto part) {
     auto x = part.read(in + start);
-    part.for_each([&](int i) { x[i] = expf(x[i] - all.max) * share; });
+    part.for_each([&](int i) { x[i] = shifted_exp(x[i], all.max) * share; });
     part.write(out + start, x);
   });
 }

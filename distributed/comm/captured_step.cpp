@@ -17,7 +17,7 @@ class StepGraphs::State final : public GraphCache {
     if (group_.size() == 1) return signatures_ = {number};
 
     // A graph times its waits for other ranks only if it was captured under a Monitor.
-    const uint64_t mine = number ^ uint64_t { waits_are_timed() } << 1;
+    const uint64_t mine = number ^ uint64_t { waits_are_timed() } << 2;
     group_.impl().all_gather_bytes("CapturedStep", signatures_.data(), &mine, sizeof mine);
     return signatures_;
   }

@@ -9,6 +9,7 @@ tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h ga
   pipeline/pipeline.cpp
   pipeline/schedule.cpp
   sync/buckets.cpp
+  sync/local_gradients.cpp
   sync/non_finite.cpp
   sync/placements.cpp
   sync/reducer.cpp
@@ -19,6 +20,7 @@ tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h ga
   sync/table_exchange.cpp
   sync/table_rows.cpp
   sync/table_traffic.cpp
+  sync/update_check.cpp
   sync/weighted_loss.cpp
   sync/weighted_step.cpp
   tables/fetch.cpp

@@ -5,7 +5,8 @@
 //   2. Backward. The team's buckets are summed meanwhile, and each group's tables go out in one exchange.
 //   3. If the counts rode in the last bucket, every gradient is divided by their sum.
 //   4. For each call of `share`, its buckets are summed.
-//   5. With `shard_optimizer`, the optimizer's step gathers each bucket's parameters, in the same order.
+//   5. Every few steps, the hosts compare how they have updated the parameters.
+//   6. With `shard_optimizer`, the optimizer's step gathers each bucket's parameters, in the same order.
 
 #include <algorithm>
 #include <cmath>
@@ -17,6 +18,7 @@
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/elementwise.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/replay.h>
 #include <tandem/distributed/comm/arguments.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/gradient_sync.h>
@@ -44,7 +46,9 @@ void SyncState::backward(std::span<const dist::CountedLoss> given) {
 
   if (!is_planned_) plan();
   for (Reducer& reducer : reducers_) {
-    if (reducer.buckets() != nullptr) reducer.buckets()->reset();
+    for (Buckets& buckets : reducer.all_buckets()) {
+      buckets.reset();
+    }
   }
   calls_before_backward_ = public_calls();
   tables_.begin(team().buckets(), may_overlap() && !losses[0].device_count.defined());
@@ -63,7 +67,9 @@ void SyncState::backward(std::span<const dist::CountedLoss> given) {
   tables_.send();
 
   for (Reducer& reducer : reducers_) {
-    if (reducer.buckets() != nullptr) reducer.buckets()->finish(step_.weight());
+    for (Buckets& buckets : reducer.all_buckets()) {
+      buckets.finish(step_.weight());
+    }
     if (&reducer == &team() && is_weighted && !totals_come_first) divide_by_team_count();
   }
   tables_.finish(team().group());
@@ -72,6 +78,12 @@ void SyncState::backward(std::span<const dist::CountedLoss> given) {
   fetched_.clear();
   trained_ = leaves_;
   if (guard_) guard_->judge_step(leaves_);
+
+  for (const std::weak_ptr<UpdateCheck> check : update_checks_) {
+    in_every_run([check] {
+      if (const auto alive = check.lock()) alive->step();
+    });
+  }
 }
 
 void SyncState::accumulate(std::span<const dist::CountedLoss> given) {
@@ -81,15 +93,15 @@ void SyncState::accumulate(std::span<const dist::CountedLoss> given) {
 
 PooledVector<CheckedLoss> SyncState::begin_or_continue_step(const char* call,
                                                             std::span<const dist::CountedLoss> given) {
-  check_unchanged(call);
+  check_devices(call);
+  adopt_unfrozen(call);
 
   const bool continues = step_.is_under_way();
-  for (const auto& [named, slot] : parameters_) {
-    const auto* leaf = static_cast<const Leaf*>(slot.get());
-    if (leaf == nullptr || (continues && !saw_plain_backward_) || !leaf->placement().awaits_reduction(*leaf))
-      continue;
+  for (const auto& [name, tensor] : parameters_) {
+    const Leaf& leaf = *leaf_of(tensor);
+    if ((continues && !saw_plain_backward_) || !leaf.placement().awaits_reduction(leaf)) continue;
 
-    fail(call, ": '", named.name, "' holds a gradient from a plain backward, which has no count; use ",
+    fail(call, ": '", name, "' holds a gradient from a plain backward, which has no count; use ",
          "accumulate for micro-batches, or call zero_grad");
   }
 
@@ -132,12 +144,8 @@ void SyncState::backward_with_totals(WeightedStep::Losses losses) {
                      (losses[index].device_count.defined() ? NAN : losses[index].host_count));
   }
 
-  // A share is no whole number, and would be rounded as the gradient of a bfloat16 loss. All ranks weight
-  // their passes alike, since gathers mix their gradients.
-  const auto is_rounded = [](const CheckedLoss& one) {
-    return one.loss.defined() && one.loss.dtype() != DType::float32;
-  };
-  totals.push_back(std::ranges::any_of(losses, is_rounded));
+  // All ranks weight their passes alike, since gathers mix their gradients.
+  totals.push_back(!step_.fit_one_pass(losses));
 
   // Ranks whose lists differ learn so from the name. A steady step allocates nothing, not even for that.
   char call[64];
@@ -186,20 +194,21 @@ void SyncState::after_zero_grad(const Leaf& leaf) {
 }
 
 void SyncState::divide_by_team_count() {
-  const Buckets* buckets = team().buckets();
-  const Tensor count = step_.loss(0).divisor(buckets != nullptr ? buckets->total_weight() : step_.weight());
-  Backend& kernels = backend(device_);
+  const std::list<Buckets>& all_buckets = team().all_buckets();
+  const Tensor count =
+      step_.loss(0).divisor(all_buckets.empty() ? step_.weight() : all_buckets.front().total_weight());
 
   sum_rows(leaves_);
   PooledVector<Gradient> others;
   for (const Leaf* leaf : leaves_) {
-    const bool is_in_buckets = buckets != nullptr && buckets->holds(*leaf);
-    if (leaf->has_gradient() && !is_in_buckets) others.push_back(leaf->gradient());
+    const auto holds_it = [&](const Buckets& buckets) { return buckets.holds(*leaf); };
+    if (leaf->has_gradient() && std::ranges::none_of(all_buckets, holds_it))
+      others.push_back(leaf->gradient());
   }
 
-  if (!others.empty()) kernels.optimizer.scale(others, 1 / count);
-  if (buckets != nullptr) {
-    compute_into(buckets->gradients(), MapOp::divide, buckets->gradients(), count);
+  if (!others.empty()) backend(device_).optimizer.scale(others, 1 / count);
+  for (const Buckets& buckets : all_buckets) {
+    compute_into(buckets.gradients(), MapOp::divide, buckets.gradients(), count);
   }
 }
 
@@ -221,17 +230,18 @@ Tensor SyncState::clip_grad_norm(double max_norm) {
   // A lone team's replicas are identical, so each can compute the whole norm unless it has only a part.
   const bool is_lone_team =
       everyone.size() == team().group().size() && !options_.shard_optimizer && sharded_tables_.empty();
-  const Tensor squared = squared_norm(is_lone_team ? all : counted_here, device_);
-  if (!is_lone_team) everyone.impl().all_reduce(squared);
+  const Tensor squares = sum_of_squares(is_lone_team ? all : counted_here, device_);
+  if (!is_lone_team) everyone.impl().all_reduce(squares);
 
-  Tensor norm = sqrt(squared);
-  clip_to_norm(all, norm, max_norm);
-  return norm;
+  note_clipping(parameters_, max_norm);
+  return clip_to_norm(std::move(all), squares, max_norm);
 }
 
 void SyncState::gather_parameters() {
   for (Reducer& reducer : reducers_) {
-    if (reducer.buckets() != nullptr) reducer.buckets()->start_gathering_parameters();
+    for (Buckets& buckets : reducer.all_buckets()) {
+      buckets.start_gathering_parameters();
+    }
   }
   GroupImpl::join();
 }

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <functional>
-#include <set>
 
 #include <tandem/autograd/internal/node.h>
 #include <tandem/core/factories.h>
@@ -11,29 +10,10 @@
 namespace tandem::detail {
 namespace {
 
-using SlotSet = std::set<const GradSlot*, std::less<>, PooledAllocator<const GradSlot*>>;
-
 /// Oldest first.
 std::vector<OpenGather>& open_gathers() {
   thread_local std::vector<OpenGather> gathers;
   return gathers;
-}
-
-/// All that backward from `loss` would visit.
-SlotSet slots_behind(const Tensor& loss) {
-  SlotSet seen;
-  PooledVector<const Vertex*> to_visit = {loss.defined() ? vertex_of(loss) : nullptr};
-
-  while (!to_visit.empty()) {
-    const Vertex* vertex = to_visit.back();
-    to_visit.pop_back();
-    if (vertex == nullptr || vertex->is_leaf() || !seen.insert(vertex).second) continue;
-
-    for (const auto& input : static_cast<const Node*>(vertex)->inputs()) {
-      to_visit.push_back(input.get());
-    }
-  }
-  return seen;
 }
 
 bool is_on(const OpenGather& gather, const dist::Group& group) {
@@ -69,7 +49,7 @@ bool is_within(const dist::Group& group, const dist::Group& team) {
 
 /// Marks and returns the gathers that `loss` leads to on any rank.
 PooledVector<OpenGather> find_due(const char* call, const dist::Group& team, const Tensor& loss) {
-  const SlotSet behind = slots_behind(loss);
+  const VertexSet behind = vertices_behind(loss);
   const auto is_behind = [&](const OpenGather& gather) {
     return behind.contains(gather.result.lock().get());
   };

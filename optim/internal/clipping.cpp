@@ -1,8 +1,5 @@
-#include <algorithm>
-
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/leaf.h>
-#include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
@@ -24,10 +21,11 @@ Leaf* leaf_with_gradient(const char* op, const std::string& name, const Tensor& 
 
 PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {
   PooledVector<Leaf*> seen;
+  VertexSet distinct;
 
   for (const auto& [name, tensor] : parameters) {
     Leaf* leaf = leaf_with_gradient("clip_grad_norm", name, tensor);
-    if (!leaf || std::count(seen.begin(), seen.end(), leaf)) continue;
+    if (!leaf || !distinct.insert(leaf).second) continue;
 
     if (tensor.dtype() != DType::float32)
       fail("clip_grad_norm: '", name, "' is ", tensor.dtype(), ", not float32");
@@ -44,20 +42,30 @@ PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {
   return gradients;
 }
 
-Tensor squared_norm(std::span<const Gradient> gradients, Device device) {
-  if (gradients.empty()) return zeros({}, {.device = device});
+void note_clipping(const NamedTensors& parameters, double max_norm) {
+  static const auto clipping = std::make_shared<const Action>("clip_grad_norm", "max_norm");
 
-  Tensor total = empty({}, {.device = device});
-  backend(device).optimizer.sum_of_squares(total, gradients);
-  return total;
+  for (const NamedTensor& parameter : parameters) {
+    const Leaf* leaf = leaf_of(parameter.tensor);
+    if (leaf && leaf->has_gradient()) leaf->placement().note(clipping, max_norm);
+  }
 }
 
-void clip_to_norm(std::span<const Gradient> gradients, const Tensor& norm, double max_norm) {
-  if (!(max_norm >= 0)) fail("clip_grad_norm: max_norm must be at least 0, but is ", max_norm);
-  if (gradients.empty()) return;
+Tensor sum_of_squares(std::span<const Gradient> gradients, Device device) {
+  Tensor squares = empty({2}, {.device = device});
+  backend(device).optimizer.sum_of_squares(squares, gradients);
+  return squares;
+}
 
-  constexpr double pytorch_guard = 1e-6;
-  backend(norm).optimizer.scale(gradients, minimum(max_norm / (norm + pytorch_guard), 1));
+Tensor clip_to_norm(PooledVector<Gradient> gradients, const Tensor& squares, double max_norm) {
+  if (!(max_norm >= 0)) fail("clip_grad_norm: max_norm must be at least 0, but is ", max_norm);
+
+  // A rank without gradients still reports the norm of the others'.
+  if (gradients.empty()) gradients.push_back({empty({0}, squares.options())});
+
+  Tensor norm = empty({}, squares.options());
+  backend(norm).optimizer.clip(norm, gradients, squares, static_cast<float>(max_norm));
+  return norm;
 }
 
 }  // namespace tandem::detail

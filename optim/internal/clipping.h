@@ -16,9 +16,13 @@ Leaf* leaf_with_gradient(const char* op, const std::string& name, const Tensor& 
 /// The held gradients that exist, each once. Throws for one that still awaits its reduction.
 PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters);
 
-/// A float32 scalar on `device`, where all of `gradients` are.
-Tensor squared_norm(std::span<const Gradient> gradients, Device device);
+/// For the parameters' other holders to compare.
+void note_clipping(const NamedTensors& parameters, double max_norm);
 
-void clip_to_norm(std::span<const Gradient> gradients, const Tensor& norm, double max_norm);
+/// A SumOfSquares, as float32 [2] on `device`, where all of `gradients` are.
+Tensor sum_of_squares(std::span<const Gradient> gradients, Device device);
+
+/// Returns the norm before.
+Tensor clip_to_norm(PooledVector<Gradient> gradients, const Tensor& squares, double max_norm);
 
 }  // namespace tandem::detail

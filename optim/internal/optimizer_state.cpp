@@ -1,19 +1,48 @@
+#include <map>
+#include <set>
+
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/parts.h>
+#include <tandem/core/internal/replay.h>
+#include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/optim/internal/clipping.h>
 #include <tandem/optim/internal/optimizer_state.h>
 
 namespace tandem::detail {
+namespace {
+
+/// For the parameter's other holders to compare. A replay follows the learning rate, and so does its note.
+void note_update(const Leaf& leaf, const std::shared_ptr<ParameterGroup>& group) {
+  static const auto lazy = std::make_shared<const Action>("only the rows that have a gradient (lazy)");
+
+  const Placement& placement = leaf.placement();
+  if (!placement.treatment) return;
+
+  in_every_run([treatment = placement.treatment, group] { treatment->note(group->action(), group->lr()); });
+  if (leaf.has_rows() && group->declared().skips_absent_rows) placement.note(lazy);
+
+  // A user's rule may depend on more than it declares.
+  if (!group->is_fused()) placement.doubt();
+}
+
+}  // namespace
 
 void OptimizerState::add_group(const NamedTensors& parameters, const std::shared_ptr<ParameterGroup>& group) {
   const char* op = group->name();
   group->read_declaration();
 
   std::vector<Slot> slots = slots_;
+  std::map<const TensorImpl*, std::string> name_of;
+  std::set<std::string> names;
+
+  for (const Slot& slot : slots) {
+    name_of[&slot.parameter.impl()] = *names.insert(slot.name).first;
+  }
+
   for (const auto& [name, tensor] : parameters) {
     if (tensor.dtype() != DType::float32 || !tensor.is_contiguous() ||
         (tensor.requires_grad() && !leaf_of(tensor))) {
@@ -25,12 +54,11 @@ void OptimizerState::add_group(const NamedTensors& parameters, const std::shared
            "replicate the table, or give it a rule that works on elements or rows");
     }
 
-    for (const Slot& slot : slots) {
-      if (slot.parameter.is_same(tensor))
-        fail(op, ": '", name, "' is the same tensor as '", slot.name, "', and would be updated twice");
-      if (slot.name == name)
-        fail(op, ": two parameters are named '", name,
-             "'; give each model a prefix with parameters(\"name\")");
+    if (const auto [first, is_new] = name_of.try_emplace(&tensor.impl(), name); !is_new) {
+      fail(op, ": '", name, "' is the same tensor as '", first->second, "', and would be updated twice");
+    }
+    if (!names.insert(name).second) {
+      fail(op, ": two parameters are named '", name, "'; give each model a prefix with parameters(\"name\")");
     }
 
     slots.push_back({name, num_groups(), tensor, std::vector<Tensor>(group->declared().state.size())});
@@ -88,6 +116,8 @@ void OptimizerState::prepare_rows() const {
 void OptimizerState::plan_update(Slot& slot, Leaf& leaf) {
   const ParameterGroup& group = *groups_[slot.group];
   const Declared& rule = group.declared();
+
+  note_update(leaf, groups_[slot.group]);
   if (!rule.skips_absent_rows) leaf.make_dense();
 
   Part part = leaf.placement().part_to_update(leaf, rule.granularity == optim::Granularity::element);
@@ -123,7 +153,7 @@ void OptimizerState::run_updates() {
 
     group.update(std::span(updates_).subspan(first, end - first));
     for (; first < end; ++first) {
-      mark_changed(updates_[first].parameter);
+      updates_[first].parameter.impl().storage->mark_updated();
     }
   }
 }
@@ -140,6 +170,9 @@ void OptimizerState::prepare(Slot& slot, const std::optional<Slice>& slice) {
     fail(name(), ": '", slot.name,
          "' has its first gradient during a capture, so each replay would reset its state");
   }
+
+  // The state is new or loaded, and may not be that of the parameter's other holders.
+  if (const Leaf* leaf = leaf_of(slot.parameter)) leaf->placement().doubt(Treatment::Doubt::once);
 
   for (Tensor& state : slot.state) {
     if (is_stand_in(state)) {

@@ -3,6 +3,18 @@
 #include <tandem/optim/internal/parameter_group.h>
 
 namespace tandem::detail {
+namespace {
+
+/// "SGD (weight_decay 0, momentum 0.9)"
+std::string rule_text(const Declared& rule) {
+  std::string options;
+  for (const DeclaredOption& option : std::span(rule.options).subspan(1)) {
+    if (option.name != "lazy") options += text(options.empty() ? "" : ", ", option.name, " ", option.value());
+  }
+  return options.empty() ? rule.name : text(rule.name, " (", options, ")");
+}
+
+}  // namespace
 
 void ParameterGroup::set_lr(double lr) {
   const DeclaredOption& option = declared_.options.front();
@@ -29,6 +41,7 @@ void ParameterGroup::set_values(const std::vector<double>& values) {
 
   assign(values);
   declared_ = std::move(declared);
+  action_ = std::make_shared<Action>(rule_text(declared_), "lr");
   upload();
 }
 

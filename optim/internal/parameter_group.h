@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include <tandem/autograd/internal/treatment.h>
 #include <tandem/core/internal/kernels/optimizer.h>
 #include <tandem/optim/internal/declared.h>
 
@@ -18,10 +19,13 @@ class ParameterGroup {
   virtual ~ParameterGroup() = default;
 
   /// Before any other call. Throws for options that make no sense.
-  void read_declaration() { declared_ = declared_with({lr()}); }
+  void read_declaration() { set_values({lr()}); }
 
   const char* name() const { return declared_.name; }
   const Declared& declared() const { return declared_; }
+
+  /// An update with the present options, other than the learning rate and `lazy`.
+  const std::shared_ptr<const Action>& action() const { return action_; }
 
   double lr() const { return declared_.options.front().value(); }
   void set_lr(double lr);
@@ -52,6 +56,7 @@ class ParameterGroup {
   void upload();
 
   Declared declared_;
+  std::shared_ptr<const Action> action_;
   std::vector<Tensor> on_devices_;
 };
 

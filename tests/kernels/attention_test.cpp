@@ -102,7 +102,7 @@ void check_attention(const Task& task, double tolerance) {
                                         input(values.value, of_keys), out.tensor()},
                                        task.scale,
                                        task.is_causal,
-                                       empty({1, task.heads, task.queries}, here())};
+                                       empty({1, task.heads, task.queries, 2}, here())};
 
   kernels().attention.forward(attention);
   CHECK_CLOSE(out, values.out, tolerance);

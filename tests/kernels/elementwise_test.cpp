@@ -30,7 +30,7 @@ const std::vector<UnaryCase> unary_cases = {
     {MapOp::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }},
     {MapOp::relu, [](double x) { return x < 0 ? 0 : x; }},
     {MapOp::softplus, [](double x) { return std::log1p(std::exp(x)); }},
-    {MapOp::gelu, [](double x) { return x * normal_cdf(x); }},
+    {MapOp::gelu, [](double x) { return x == -INFINITY ? 0 : x * normal_cdf(x); }},
 };
 
 struct BinaryCase {
@@ -52,7 +52,7 @@ const std::vector<BinaryCase> binary_cases = {
     {MapOp::sigmoid_backward, false, [](double grad, double y) { return grad * y * (1 - y); }},
     {MapOp::gelu_backward, false,
      [](double grad, double x) {
-       return grad * (normal_cdf(x) + x * std::exp(-x * x / 2) / std::sqrt(2 * M_PI));
+       return grad * (normal_cdf(x) + (std::isinf(x) ? 0 : x * std::exp(-x * x / 2) / std::sqrt(2 * M_PI)));
      }},
 };
 

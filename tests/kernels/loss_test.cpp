@@ -80,25 +80,25 @@ Classification random_classification(int64_t rows, int64_t classes, DType dtype 
 
 /// The forward kernel's outputs.
 struct Forward {
-  Guarded losses, log_sums, weight, total;
+  Guarded losses, normalizers, weight, total;
   detail::CrossEntropy loss;
 
   explicit Forward(const Classification& task)
-      : losses({task.rows()}), log_sums({task.rows()}), weight(Shape{}), total(Shape{}) {
+      : losses({task.rows()}), normalizers({task.rows(), 2}), weight(Shape{}), total(Shape{}) {
     loss = {.logits = on_device(task.logits, {task.rows(), task.classes}, task.dtype, task.rows() % 2),
             .labels = on_device(task.labels, {task.rows()}, task.label_dtype),
             .ignored_label = task.ignored_label,
             .mean = task.mean,
             .smoothing = task.smoothing,
             .losses = losses.tensor(),
-            .log_sums = log_sums.tensor(),
+            .normalizers = normalizers.tensor(),
             .weight = weight.tensor(),
             .total = total.tensor()};
     kernels().loss.cross_entropy(loss);
   }
 };
 
-void check_cross_entropy(const Classification& task, double backward_tolerance = 0) {
+void check_cross_entropy(const Classification& task) {
   const int64_t rows = task.rows();
   const int64_t classes = task.classes;
   INFO("[", rows, ", ", classes, "] of ", to_string(task.dtype));
@@ -122,7 +122,6 @@ void check_cross_entropy(const Classification& task, double backward_tolerance =
   const Forward forward(task);
   const double tolerance = tolerance_of(DType::float32);
   CHECK_CLOSE(forward.losses, losses, tolerance);
-  CHECK_CLOSE(forward.log_sums, log_sums, tolerance);
   CHECK_CLOSE(forward.weight, Values({weight}), tolerance);
   CHECK_CLOSE(forward.total, Values({weight * total}), tolerance);
 
@@ -136,7 +135,7 @@ void check_cross_entropy(const Classification& task, double backward_tolerance =
 
     const Guarded grad_input({rows, classes}, task.dtype);
     kernels().loss.cross_entropy_backward(grad_input.tensor(), forward.loss, on_device(grad, {grad_count}));
-    CHECK_CLOSE(grad_input, slopes, std::max(backward_tolerance, tolerance_of(task.dtype)));
+    CHECK_CLOSE(grad_input, slopes, tolerance_of(task.dtype));
   }
 }
 
@@ -200,8 +199,7 @@ TEST_CASE("ignored labels count for nothing, even when all are ignored") {
 }
 
 TEST_CASE("cross-entropy survives large and masked logits, and keeps NaN") {
-  // The slopes come from a log-sum near 1000, which float32 holds only to 3e-5.
-  check_cross_entropy({3, {1000, 999, -1000, -1000, -1001, -1002}, {1, 0}}, 1e-4);
+  check_cross_entropy({3, {1000, 999, -1000, -1000, -1001, -1002}, {1, 0}});
   check_cross_entropy({3, {-INFINITY, 1, 2, 3, -INFINITY, -INFINITY}, {1, 0}});
   check_cross_entropy({3, {1, NAN, 2, 1, 2, 3}, {0, 2}});
 }

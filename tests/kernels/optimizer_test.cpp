@@ -322,9 +322,9 @@ TEST_CASE("sum_of_squares and scale reach every value in use, and no other") {
     }
   }
 
-  const Guarded total({});
+  const Guarded total({2});
   kernels().optimizer.sum_of_squares(total.tensor(), gradients);
-  CHECK_CLOSE(total, Values({expected}), tolerance_of(DType::float32));
+  CHECK_CLOSE(total, Values({expected, 0}), tolerance_of(DType::float32));
 
   kernels().optimizer.scale(gradients, on_device({0.25}, {}));
   for (size_t i = 0; i < gradients.size(); ++i) {
@@ -333,16 +333,16 @@ TEST_CASE("sum_of_squares and scale reach every value in use, and no other") {
   }
 
   kernels().optimizer.sum_of_squares(total.tensor(), {});
-  CHECK_EQUAL(total, Values({0}));
+  CHECK_EQUAL(total, Values({0, 0}));
 }
 
 TEST_CASE("a NaN shows in the sum of squares, and a factor of zero clears it") {
   const std::vector<Gradient> gradients = {{on_device({1, NAN, INFINITY}, {3})}};
-  const Guarded total({});
+  const Guarded total({2});
 
   kernels().optimizer.sum_of_squares(total.tensor(), gradients);
   kernels().optimizer.scale(gradients, on_device({0}, {}));
 
-  CHECK_EQUAL(total, Values({NAN}));
+  CHECK_EQUAL(total, Values({NAN, NAN}));
   CHECK_EQUAL(gradients[0].values, Values(3));
 }

@@ -140,14 +140,6 @@ TEST_CASE("a parameter has one owner, and is shared once, before training") {
   CHECK_ERROR(sync.share(alone, {{"late", parameter()}}), "before the first step");
 }
 
-TEST_CASE("unfreezing a parameter cannot leave it out of the reduction unnoticed") {
-  const Tensor weight = ones({2}, here());
-  dist::GradientSync sync(dist::Group(device()), {{"weight", weight}});
-
-  weight.requires_grad_();
-  CHECK_ERROR(sync.backward(sum(weight), 1), "'weight' was frozen or unfrozen");
-}
-
 TEST_CASE("rows that were not foreseen end all ranks with the reason") {
   const Outcome outcome = outcome_on_ranks(2, [](const dist::Group& world) {
     const Tensor table = parameter({3, 1});

@@ -109,5 +109,19 @@ TEST_CASE("a plain step on one rank is skipped too") {
   CHECK(sync.skipped_steps().count == 1);
 }
 
+TEST_CASE("gradients that are large but finite are clipped over all ranks, and not skipped") {
+  on_ranks(2, [](const dist::Group& world) {
+    const Tensor weight = parameter({50});
+    dist::GradientSync sync(world.split(std::to_string(world.rank())), {{"weight", weight}},
+                            {.skip_non_finite = true});
+    sync.share(world, {});
+
+    sync.backward(sum(weight * 1e25), 1);
+    CHECK_CLOSE(sync.clip_grad_norm(1), full({}, 1e26), 1e-6);
+    CHECK_CLOSE(weight.grad(), full({50}, 0.1), 1e-6);
+    CHECK(sync.skipped_steps().count == 0);
+  });
+}
+
 }  // namespace
 }  // namespace tandem::test

@@ -14,9 +14,7 @@ namespace {
 /// A tensor or a number, kept for backward.
 class SavedOperand {
  public:
-  explicit SavedOperand(Operand operand) : number_(operand.number()) {
-    if (operand.is_tensor()) tensor_ = Saved(operand.tensor());
-  }
+  explicit SavedOperand(const Operand& operand) : tensor_(operand.tensor()), number_(operand.number()) {}
 
   Operand operator*() const { return tensor_->defined() ? Operand(*tensor_) : Operand(number_); }
 
@@ -45,7 +43,7 @@ Tensor& assign(const char* name, MapOp kind, Tensor (*out_of_place)(Operand, Ope
   const Operand inputs[] = {a, b};
 
   // Rebinding a parameter would cut it off from its module and optimizer; `update` refuses it.
-  if (must_record(inputs) && !leaf_of(a)) return a = out_of_place(a, b);
+  if (must_record(inputs) && !(a.requires_grad() && leaf_of(a))) return a = out_of_place(a, b);
 
   update(name, kind, a, b);
   return a;

@@ -16,7 +16,8 @@ struct Attention : AttentionTensors {
   float scale = 1;
   bool is_causal = false;  ///< Query i sees only the keys 0 to i.
 
-  Tensor log_sums;  ///< Written by forward: float32 [batch, heads, queries], log(sum(exp(scores)))
+  /// Written by forward: float32 [batch, heads, queries, 2], each query's Normalizer in the back end's units.
+  Tensor normalizers;
 };
 
 /// FlashAttention: neither pass stores all scores of a head.

@@ -23,10 +23,10 @@ struct CrossEntropy {
   float smoothing = 0;  ///< The share of each target that is spread evenly over all classes.
 
   // Written by forward, all float32.
-  Tensor losses;    ///< [N], 0 where ignored
-  Tensor log_sums;  ///< [N], log(sum(exp(row)))
-  Tensor weight;    ///< scalar: for a mean 1 / labels that count, or 0 if none do; otherwise 1
-  Tensor total;     ///< scalar: weight * sum(losses)
+  Tensor losses;       ///< [N], 0 where ignored
+  Tensor normalizers;  ///< [N, 2]: a Normalizer for each row
+  Tensor weight;       ///< scalar: for a mean 1 / labels that count, or 0 if none do; otherwise 1
+  Tensor total;        ///< scalar: weight * sum(losses)
 };
 
 /// `input` and `grad_input` have one floating dtype. `target`, `total` and `grad` are float32. A target with

@@ -37,8 +37,12 @@ class OptimizerKernels {
   /// The update that sets each parameter, or its rows, to the gradient. It is skipped as any other is.
   virtual void assign(std::span<const ParameterUpdate> updates) = 0;
 
-  /// total (float32 scalar) = the sum of the squares of all values in use
-  virtual void sum_of_squares(const Tensor& total, std::span<const Gradient> gradients) = 0;
+  /// squares (float32 [2]) = the SumOfSquares of all values in use
+  virtual void sum_of_squares(const Tensor& squares, std::span<const Gradient> gradients) = 0;
+
+  /// Applies the Clipping that `squares` calls for to one gradient or more, and writes its scalar `norm`.
+  virtual void clip(const Tensor& norm, std::span<const Gradient> gradients, const Tensor& squares,
+                    float max_norm) = 0;
 
   /// Multiplies by `factor`, a float32 scalar on the device. A factor of 0 gives 0 even for NaN.
   virtual void scale(std::span<const Gradient> gradients, const Tensor& factor) = 0;

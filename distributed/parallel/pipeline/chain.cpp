@@ -4,6 +4,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/pipeline/chain.h>
+#include <tandem/distributed/parallel/sync/placements.h>
 
 namespace tandem::detail {
 namespace {
@@ -42,8 +43,9 @@ Tensor empty_as_told(const Tensor& bytes, Device device) {
   Shape shape;
   shape.assign(header.sizes, header.sizes + header.dim);
 
-  const Tensor tensor = empty(shape, {.dtype = static_cast<DType>(header.dtype), .device = device});
-  return header.requires_grad ? tensor.requires_grad_() : tensor;
+  Tensor tensor = empty(shape, {.dtype = static_cast<DType>(header.dtype), .device = device});
+  if (header.requires_grad) leaf_of(tensor.requires_grad_())->place(std::make_unique<StageInput>());
+  return tensor;
 }
 
 }  // namespace

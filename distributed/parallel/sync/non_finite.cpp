@@ -49,7 +49,8 @@ void NonFiniteGuard::judge_step(std::span<Leaf* const> leaves) {
     if (leaf->has_gradient()) cancelled.push_back(leaf->held_gradient());
   }
 
-  found_[everyone_.size()].copy_(is_non_finite(squared_norm(cancelled, device)));
+  const Tensor shrunk_squares = sum_of_squares(cancelled, device)[1];
+  found_[everyone_.size()].copy_(is_non_finite(shrunk_squares));
   everyone_.impl().all_reduce(found_);
 
   const Tensor is_bad = sum(found_) > 0;

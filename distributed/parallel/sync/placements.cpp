@@ -7,6 +7,20 @@
 
 namespace tandem::detail {
 
+bool belongs_to(const Leaf& leaf, const SyncState& sync) {
+  return !leaf.is_local() && Synced::of(leaf).belongs_to(sync);
+}
+
+void Synced::mark_reduced(const Leaf& leaf) {
+  gradients_reduced_ = leaf.gradients_received();
+  was_frozen_ = static_cast<bool>(leaf.is_frozen);
+}
+
+/// Only the device knows whether another rank, or an earlier step, gave it a gradient.
+bool Synced::is_placeholder() const {
+  return was_frozen_ && used.defined() && !backend(used).runtime.is_capturing() && used.item() == 0;
+}
+
 void Replicated::on_gradient_ready(Leaf& leaf) {
   sync_.on_gradient_ready(leaf);
 }
@@ -64,10 +78,15 @@ bool RowSharded::awaits_reduction(const Leaf&) const {
 
 FetchedRows::FetchedRows(const Tensor& weight) : table_(weight.impl().grad_slot), fetched_(weight) {}
 
+bool FetchedRows::belongs_to(const SyncState& sync) const {
+  const auto table = std::static_pointer_cast<Leaf>(table_.lock());
+  return table && detail::belongs_to(*table, sync);
+}
+
 void FetchedRows::on_gradient_ready(Leaf& leaf) {
   // A table that was frozen meanwhile wants no gradient.
   const auto table = std::static_pointer_cast<Leaf>(table_.lock());
-  if (!table) return leaf.zero_grad();
+  if (!table || table->is_frozen) return leaf.zero_grad();
 
   if (table->is_local()) {
     fail(

@@ -18,13 +18,17 @@ class Synced : public Placement {
  public:
   static Synced& of(const Leaf& leaf) { return static_cast<Synced&>(leaf.placement()); }
 
-  void mark_reduced(const Leaf& leaf) { gradients_reduced_ = leaf.gradients_received(); }
+  virtual bool belongs_to(const SyncState& sync) const = 0;
+
+  void mark_reduced(const Leaf& leaf);
+  bool is_placeholder() const override;
 
   /// An optional float32 scalar on the device, which is 0 if no rank had a gradient or the step is skipped.
   Tensor used;
 
  protected:
   int64_t gradients_reduced_ = -1;
+  bool was_frozen_ = false;  ///< During the last reduction.
 };
 
 /// Every rank holds the whole parameter, and updates it with the same sum of gradients.
@@ -36,6 +40,7 @@ class Replicated : public Synced {
   static Replicated& of(const Leaf& leaf) { return static_cast<Replicated&>(leaf.placement()); }
 
   SyncState& sync() const { return sync_; }
+  bool belongs_to(const SyncState& sync) const override { return &sync == &sync_; }
 
   void on_gradient_ready(Leaf& leaf) override;
   void after_zero_grad(Leaf& leaf) override;
@@ -84,16 +89,21 @@ class FetchedRows final : public Synced {
  public:
   explicit FetchedRows(const Tensor& weight);
 
+  bool belongs_to(const SyncState& sync) const override;
   void on_gradient_ready(Leaf& leaf) override;
-
-  // NOLINTNEXTLINE(misc-new-delete-overloads): only the sized delete can find the free list
-  static void* operator new(size_t bytes) { return pooled_allocate(bytes); }
-  static void operator delete(void* memory, size_t bytes) { pooled_free(memory, bytes); }
 
  private:
   std::weak_ptr<GradSlot> table_;
   FetchTime fetched_;
 };
+
+/// What a pipeline's stage got from the one before. Its gradient goes back there as it is weighted.
+class StageInput final : public Synced {
+ public:
+  bool belongs_to(const SyncState&) const override { return true; }
+};
+
+bool belongs_to(const Leaf& leaf, const SyncState& sync);
 
 /// The `used` flag of a leaf that belongs to a GradientSync.
 inline Tensor& used_flag(const Leaf& leaf) {

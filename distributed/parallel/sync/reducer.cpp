@@ -5,11 +5,11 @@
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/distributed/comm/call.h>
 #include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/reducer.h>
 #include <tandem/distributed/parallel/sync/replicas.h>
 
 namespace tandem::detail {
-namespace {
 
 void check_parameter(const char* call, const dist::Group& group, const NamedTensor& parameter) {
   const Tensor& tensor = parameter.tensor;
@@ -25,6 +25,13 @@ void check_parameter(const char* call, const dist::Group& group, const NamedTens
   if (tensor.dtype() != DType::float32) {
     fail(call, ": '", parameter.name, "' is ", tensor.dtype(), ", but trained parameters are float32");
   }
+}
+
+namespace {
+
+bool is_trained_by(const SyncState& sync, const NamedTensor& parameter) {
+  const Leaf* leaf = leaf_of(parameter.tensor);
+  return leaf != nullptr && belongs_to(*leaf, sync);
 }
 
 }  // namespace
@@ -45,6 +52,7 @@ Reducer::Reducer(const char* call, dist::Group group, const NamedTensors& parame
     check_parameter(call, group_, parameter);
     group_.broadcast(parameter.tensor.detach());
   }
+  unplanned_ = parameters_;
 }
 
 bool Reducer::holds(const Tensor& parameter) const {
@@ -53,7 +61,9 @@ bool Reducer::holds(const Tensor& parameter) const {
 }
 
 void Reducer::remove(const Tensor& parameter) {
-  std::erase_if(parameters_, [&](const NamedTensor& held) { return held.tensor.is_same(parameter); });
+  for (NamedTensors* list : {&parameters_, &unplanned_}) {
+    std::erase_if(*list, [&](const NamedTensor& held) { return held.tensor.is_same(parameter); });
+  }
 }
 
 bool spans(const dist::Group& group, const dist::Group& other) {
@@ -64,33 +74,49 @@ bool spans(const dist::Group& group, const dist::Group& other) {
   return theirs.size() == 1 || std::includes(ours.begin(), ours.end(), theirs.begin(), theirs.end());
 }
 
-NamedTensors Reducer::find_tables() {
-  if (group_.size() == 1) return {};
-
-  NamedTensors trained;
-  PooledVector<int32_t> expects_rows;
-  for (const NamedTensor& parameter : parameters_) {
-    const Leaf* leaf = leaf_of(parameter.tensor);
-    if (leaf == nullptr) continue;
-
-    trained.push_back(parameter);
-    expects_rows.push_back(leaf->expects_rows());
-  }
-
-  if (!trained.empty()) group_.impl().combine_numbers("GradientSync::backward", expects_rows, std::bit_or());
-
-  NamedTensors tables;
-  for (size_t index = 0; index < trained.size(); ++index) {
-    (expects_rows[index] != 0 ? tables : dense_).push_back(trained[index]);
-  }
-  return tables;
+bool Reducer::has_unplanned(const SyncState& sync) const {
+  return !has_planned_ || std::ranges::any_of(unplanned_, [&](const NamedTensor& parameter) {
+    return is_trained_by(sync, parameter);
+  });
 }
 
-void Reducer::make_buckets(bool sums_weights) {
+Reducer::Planned Reducer::plan(const SyncState& sync) {
+  enum Kind : uint8_t { trained = 1, frozen = 2, has_rows = 4 };
+
+  PooledVector<uint8_t> kinds;
+  std::string call = std::exchange(has_planned_, true) ? "" : "GradientSync::backward";
+
+  for (const NamedTensor& parameter : unplanned_) {
+    const bool is_trained = is_trained_by(sync, parameter);
+    kinds.push_back(!is_trained                                 ? frozen
+                    : leaf_of(parameter.tensor)->expects_rows() ? trained | has_rows
+                                                                : trained);
+
+    // The name reaches ranks that have unfrozen nothing, as that of a call which they did not make.
+    if (is_trained && call.empty()) call = text("unfreezing '", parameter.name, "'");
+  }
+  if (!kinds.empty()) group_.impl().combine_numbers(call.c_str(), kinds, std::bit_or());
+
+  Planned planned;
+  NamedTensors still_frozen;
+
+  for (auto kind = kinds.begin(); const NamedTensor& parameter : unplanned_) {
+    if ((*kind & trained) != 0 && (*kind & frozen) != 0) {
+      fail("GradientSync: '", parameter.name, "' was unfrozen on only some ranks of '", group_.name(), "'");
+    }
+    (*kind == frozen ? still_frozen : *kind == trained ? planned.dense : planned.tables).push_back(parameter);
+    ++kind;
+  }
+
+  unplanned_ = std::move(still_frozen);
+  return group_.size() > 1 ? planned : Planned();
+}
+
+void Reducer::make_buckets(const NamedTensors& dense, bool sums_weights) {
   if (group_.size() == 1) return;
 
-  if (sums_weights || !dense_.empty()) buckets_.emplace(group_, dense_, options_);
-  if (options_.shard_optimizer) sharded_ = dense_;
+  if (!dense.empty() || (sums_weights && buckets_.empty())) buckets_.emplace_back(group_, dense, options_);
+  if (options_.shard_optimizer) sharded_.insert(sharded_.end(), dense.begin(), dense.end());
 }
 
 }  // namespace tandem::detail

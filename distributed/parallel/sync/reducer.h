@@ -1,11 +1,13 @@
 #pragma once
 
-#include <optional>
+#include <list>
 #include <vector>
 
 #include <tandem/distributed/parallel/sync/buckets.h>
 
 namespace tandem::detail {
+
+class SyncState;
 
 /// The parameters that the ranks of one group hold in common, and the sum of their dense gradients. A
 /// GradientSync has one for its team, and one for each call of `share`.
@@ -28,24 +30,40 @@ class Reducer {
   bool holds(const Tensor& parameter) const;
   void remove(const Tensor& parameter);
 
-  /// Collective, and once: agrees on which gradients travel as rows, and returns those parameters.
-  NamedTensors find_tables();
+  /// Whether `sync` has begun to train a parameter that has no place in the step yet.
+  bool has_unplanned(const SyncState& sync) const;
 
-  /// Puts the others in buckets, which exist even if empty when `sums_weights` is set.
-  void make_buckets(bool sums_weights);
+  struct Planned {
+    NamedTensors tables;  ///< Their gradients travel as rows.
+    NamedTensors dense;
+  };
 
-  /// Null if nothing dense travels, as in a group of one rank.
-  Buckets* buckets() { return buckets_ ? &*buckets_ : nullptr; }
+  /// Collective: agrees on those parameters, and on their kinds.
+  Planned plan(const SyncState& sync);
+
+  /// The buckets exist even if empty when `sums_weights` is set.
+  void make_buckets(const NamedTensors& dense, bool sums_weights);
+
+  /// None if nothing dense travels, as in a group of one rank. Parameters that are unfrozen after the first
+  /// step get buckets of their own, so that graphs and sharded optimizers stay valid.
+  std::list<Buckets>& all_buckets() { return buckets_; }
+
+  /// The first of those, which alone overlap with backward, or null.
+  Buckets* buckets() { return buckets_.empty() ? nullptr : &buckets_.front(); }
 
  private:
   dist::Group group_;
   dist::GradientSyncOptions options_;
   NamedTensors parameters_;
-  NamedTensors dense_;
+  NamedTensors unplanned_;
   NamedTensors sharded_;
 
-  std::optional<Buckets> buckets_;
+  bool has_planned_ = false;
+  std::list<Buckets> buckets_;
 };
+
+/// Throws, in the name of `call`, unless `group` can train `parameter` or it is frozen.
+void check_parameter(const char* call, const dist::Group& group, const NamedTensor& parameter);
 
 /// Whether every rank of `other` is in `group`.
 bool spans(const dist::Group& group, const dist::Group& other);

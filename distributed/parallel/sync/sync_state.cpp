@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
@@ -10,7 +11,7 @@ namespace tandem::detail {
 
 SyncState::SyncState(const dist::Group& team, const NamedTensors& parameters,
                      const dist::GradientSyncOptions& options)
-    : device_(team.device()), options_(options), step_(device_, trained_) {
+    : device_(team.device()), options_(options), step_(*this, device_, trained_) {
   if (options.bucket_bytes <= 0) {
     fail("GradientSync: bucket_bytes is ", options.bucket_bytes, ", but must be positive");
   }
@@ -33,38 +34,57 @@ SyncState::~SyncState() {
 }
 
 void SyncState::adopt(const char* call, const NamedTensors& parameters) {
-  const auto is_ours = [&](const Leaf* leaf) { return std::ranges::find(leaves_, leaf) != leaves_.end(); };
-
-  for (const auto& [name, tensor] : parameters) {
-    if (owned_rows(tensor)) check_sharded_table(call, {name, tensor});
-
-    const Leaf* leaf = leaf_of(tensor);
-    if (leaf == nullptr || leaf->is_local() || is_ours(leaf)) continue;
-
-    fail(call, ": '", name, "' belongs to another GradientSync; a process that trains several models on one ",
-         "parameter gives them all to one");
+  for (const NamedTensor& parameter : parameters) {
+    check_is_free(call, parameter);
   }
 
   for (const NamedTensor& parameter : parameters) {
     Leaf* leaf = leaf_of(parameter.tensor);
-    if (is_ours(leaf)) continue;
+    if (leaf != nullptr && belongs_to(*leaf, *this)) continue;
 
-    parameters_.push_back({parameter, parameter.tensor.impl().grad_slot});
-    if (leaf == nullptr) continue;
+    if (leaf == nullptr || leaf->is_frozen) {
+      frozen_.push_back(parameter);
+      continue;
+    }
 
+    parameters_.push_back(parameter);
     leaves_.push_back(leaf);
+    is_planned_ = false;
+
     if (TableShard* shard = TableShard::of(parameter.tensor)) {
       leaf->place(std::make_unique<RowSharded>(*this, *shard));
       sharded_tables_.push_back(parameter);
+      unplanned_tables_.push_back(parameter);
     } else {
       leaf->place(std::make_unique<Replicated>(*this));
     }
   }
+}
 
-  // Teams may list the tables that they share in any order.
-  std::ranges::sort(sharded_tables_, [](const NamedTensor& a, const NamedTensor& b) {
-    return TableShard::of(a.tensor)->comes_before(*TableShard::of(b.tensor));
-  });
+void SyncState::adopt_unfrozen(const char* call) {
+  const auto is_unfrozen = [](const NamedTensor& parameter) { return parameter.tensor.requires_grad(); };
+
+  NamedTensors unfrozen;
+  std::ranges::copy_if(frozen_, std::back_inserter(unfrozen), is_unfrozen);
+
+  for (const NamedTensor& parameter : unfrozen) {
+    check_parameter(call, team().group(), parameter);
+    saw_plain_backward_ |= leaf_of(parameter.tensor)->has_gradient();
+  }
+
+  adopt(call, unfrozen);
+  std::erase_if(frozen_, is_unfrozen);
+}
+
+void SyncState::check_is_free(const char* call, const NamedTensor& parameter) {
+  if (owned_rows(parameter.tensor)) check_sharded_table(call, parameter);
+
+  const Leaf* leaf = leaf_of(parameter.tensor);
+  if (leaf == nullptr || leaf->is_frozen || leaf->is_local() || belongs_to(*leaf, *this)) return;
+
+  fail(call, ": '", parameter.name,
+       "' belongs to another GradientSync; a process that trains several models ",
+       "on one parameter gives them all to one");
 }
 
 void SyncState::check_sharded_table(const char* call, const NamedTensor& table) {
@@ -82,21 +102,55 @@ void SyncState::check_sharded_table(const char* call, const NamedTensor& table) 
 /// Only after a forward pass is it known which tables are looked up sparsely, and which parameters are
 /// shared.
 void SyncState::plan() {
-  for (Reducer& reducer : reducers_) {
-    for (const NamedTensor& table : reducer.find_tables()) {
+  std::vector<NamedTensors> dense(reducers_.size());
+
+  for (size_t index = 0; index < reducers_.size(); ++index) {
+    Reducer& reducer = reducers_[index];
+    if (!reducer.has_unplanned(*this)) continue;
+
+    const Reducer::Planned planned = reducer.plan(*this);
+    dense[index] = planned.dense;
+
+    for (const NamedTensor& table : planned.tables) {
       tables_.add(reducer.group(), table);
     }
+    check_updates_of(reducer.group(), planned.tables);
+    check_updates_of(reducer.group(), planned.dense);
   }
 
-  for (const NamedTensor& table : sharded_tables_) {
-    tables_.add(TableShard::of(table.tensor)->group, table);
+  // Teams may list the tables that they share in any order.
+  std::ranges::sort(unplanned_tables_, [](const NamedTensor& a, const NamedTensor& b) {
+    return TableShard::of(a.tensor)->comes_before(*TableShard::of(b.tensor));
+  });
+
+  for (const NamedTensor& table : std::exchange(unplanned_tables_, {})) {
+    const dist::Group& owners = TableShard::of(table.tensor)->group;
+    tables_.add(owners, table);
+    check_updates_of(owners, {table});
   }
   tables_.plan();
 
-  for (Reducer& reducer : reducers_) {
-    reducer.make_buckets(/*sums_weights=*/&reducer == &team() && tables_.is_empty());
+  for (size_t index = 0; index < reducers_.size(); ++index) {
+    reducers_[index].make_buckets(dense[index], /*sums_weights=*/index == 0 && tables_.is_empty());
   }
   is_planned_ = true;
+}
+
+/// The checks are sorted by their ranks, which is an order that all ranks follow.
+void SyncState::check_updates_of(const dist::Group& holders, const NamedTensors& parameters) {
+  if (parameters.empty()) return;
+
+  const std::vector<int>& ranks = holders.impl().team().ranks;
+  const auto ranks_of = [](const auto& check) { return check->holders().impl().team().ranks; };
+
+  auto check = std::ranges::lower_bound(update_checks_, ranks, {}, ranks_of);
+  if (check == update_checks_.end() || ranks_of(*check) != ranks) {
+    check = update_checks_.insert(check, std::make_shared<UpdateCheck>(holders));
+  }
+
+  for (const NamedTensor& parameter : parameters) {
+    (*check)->add(parameter);
+  }
 }
 
 void SyncState::list_trained_leaves() {
@@ -141,13 +195,11 @@ void SyncState::share(const dist::Group& group, const NamedTensors& parameters) 
   reducers_.push_back(std::move(shared));
 }
 
-void SyncState::check_unchanged(const char* call) const {
-  for (const auto& [named, leaf] : parameters_) {
-    if (named.tensor.impl().grad_slot != leaf) {
-      fail(call, ": '", named.name, "' was frozen or unfrozen; make a new GradientSync after that");
-    }
-    if (named.tensor.device() != device_) {
-      fail(call, ": '", named.name, "' moved to ", named.tensor.device(), ", but the team is on ", device_);
+void SyncState::check_devices(const char* call) const {
+  for (const NamedTensors* list : {&parameters_, &frozen_}) {
+    for (const auto& [name, tensor] : *list) {
+      if (tensor.device() == device_) continue;
+      fail(call, ": '", name, "' moved to ", tensor.device(), ", but the team is on ", device_);
     }
   }
 }

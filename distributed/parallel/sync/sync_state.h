@@ -6,6 +6,7 @@
 #include <tandem/distributed/parallel/sync/non_finite.h>
 #include <tandem/distributed/parallel/sync/reducer.h>
 #include <tandem/distributed/parallel/sync/table_traffic.h>
+#include <tandem/distributed/parallel/sync/update_check.h>
 #include <tandem/distributed/parallel/sync/weighted_step.h>
 
 namespace tandem::detail {
@@ -37,16 +38,14 @@ class SyncState {
   enum class Pass { none, accumulating, reducing };
   class InCall;
 
-  struct Parameter {
-    NamedTensor named;
-    std::shared_ptr<GradSlot> leaf;  ///< Null if frozen. Shared, since freezing a tensor drops its leaf.
-  };
-
   Reducer& team() { return reducers_.front(); }
   void adopt(const char* call, const NamedTensors& parameters);
+  void adopt_unfrozen(const char* call);
+  void check_is_free(const char* call, const NamedTensor& parameter);
   void check_sharded_table(const char* call, const NamedTensor& table);
-  void check_unchanged(const char* call) const;
+  void check_devices(const char* call) const;
   void plan();
+  void check_updates_of(const dist::Group& holders, const NamedTensors& parameters);
   void list_trained_leaves();
   const dist::Group& widest_group(const char* call) const;
 
@@ -58,12 +57,20 @@ class SyncState {
 
   Device device_;
   dist::GradientSyncOptions options_;
-  std::vector<Parameter> parameters_;
+
+  // A parameter is trained from when it is first seen to require grad. While it is frozen after that, it
+  // counts as unused on this rank.
+
+  NamedTensors parameters_;    ///< Those that are trained.
+  std::vector<Leaf*> leaves_;  ///< Theirs.
+  NamedTensors frozen_;        ///< The others.
   NamedTensors sharded_tables_;
-  std::vector<Leaf*> leaves_;
+  NamedTensors unplanned_tables_;
+
   std::vector<Reducer> reducers_;  ///< The team's, then one for each call of `share`.
   TableTraffic tables_;
   std::optional<NonFiniteGuard> guard_;
+  std::vector<std::shared_ptr<UpdateCheck>> update_checks_;  ///< Graphs refer to them too.
 
   std::vector<std::shared_ptr<Leaf>> fetched_;  ///< The rows of sharded tables that this step may train.
   std::vector<Leaf*> trained_;                  ///< `leaves_`, and those.

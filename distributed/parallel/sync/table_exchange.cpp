@@ -28,7 +28,9 @@ void TableExchange::add(const NamedTensor& table) {
   tables_.push_back({table.name, leaf_of(table.tensor), TableShard::of(table.tensor)});
 }
 
-void TableExchange::check_tables() const {
+void TableExchange::check_tables() {
+  if (std::exchange(checked_tables_, tables_.size()) == tables_.size()) return;
+
   std::string numbers;
   std::string names;
 

@@ -19,8 +19,8 @@ class TableExchange {
   const dist::Group& group() const { return group_; }
   void add(const NamedTensor& table);
 
-  /// Collective: throws unless all ranks have added the same tables.
-  void check_tables() const;
+  /// Collective if tables were added since the last time: throws unless all ranks have added the same.
+  void check_tables();
 
   /// Appends the leaves whose gradients it sends.
   void list_sources(std::vector<Leaf*>& sources) const;
@@ -39,6 +39,7 @@ class TableExchange {
 
   dist::Group group_;
   std::vector<TableRows> tables_;
+  size_t checked_tables_ = 0;
   Handle last_call_;
 };
 

@@ -27,7 +27,7 @@ void TableTraffic::plan() {
   // Any order will do that all ranks follow.
   std::ranges::sort(exchanges_, {}, ranks_of);
 
-  for (const TableExchange& exchange : exchanges_) {
+  for (TableExchange& exchange : exchanges_) {
     exchange.check_tables();
   }
 }

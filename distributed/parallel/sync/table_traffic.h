@@ -14,7 +14,7 @@ class TableTraffic {
   /// Tables whose groups have the same ranks travel together.
   void add(const dist::Group& group, const NamedTensor& table);
 
-  /// Collective, once all tables are added.
+  /// Collective, after tables were added.
   void plan();
 
   bool is_empty() const { return exchanges_.empty(); }

@@ -12,6 +12,12 @@ namespace tandem::detail {
 void WeightedStep::begin(size_t losses) {
   is_open_ = had_gradients_ = false;
   parts_.assign(losses, {WeightedLoss(device_)});
+  locals_.reset(losses);
+
+  static const auto adding = std::make_shared<const Action>("no zero_grad before the next");
+  for (const Leaf* leaf : leaves_) {
+    if (leaf->has_gradient()) leaf->placement().note(adding);
+  }
   earlier_steps_.take_from(leaves_);
 
   for (Leaf* leaf : leaves_) {
@@ -20,6 +26,9 @@ void WeightedStep::begin(size_t losses) {
 }
 
 void WeightedStep::add(Losses losses, bool is_weighted) {
+  std::optional<LocalGradients::Watcher> watcher;
+  if (is_weighted || losses[0].device_count.defined()) watcher.emplace(locals_);
+
   for (size_t index = 0; index < losses.size(); ++index) {
     Part& part = parts_[index];
     const KeepGraph for_later_losses(index + 1 < losses.size());
@@ -27,10 +36,18 @@ void WeightedStep::add(Losses losses, bool is_weighted) {
     part.gradients.give_back_all();
     part.loss.add(losses[index], leaves_, is_weighted);
     if (parts_.size() > 1) part.gradients.take_from(leaves_);
+    locals_.collect(index, losses[index].keeps_gradients);
   }
 
   is_open_ = true;
   had_gradients_ = any_gradient();
+  if (locals_.is_empty()) return;
+
+  PooledVector<Tensor> weights;
+  for (Part& part : parts_) {
+    weights.push_back(is_weighted ? part.loss.weight() : ones({}, {.device = device_}));
+  }
+  locals_.hand_out(weights);
 }
 
 void WeightedStep::settle(Leaf& leaf) {
@@ -41,6 +58,7 @@ void WeightedStep::settle(Leaf& leaf) {
 
 void WeightedStep::rescale(size_t loss, const Tensor& factor) {
   Part& part = parts_[loss];
+  locals_.rescale(loss, factor);
 
   if (parts_.size() > 1) {
     part.gradients.scale(factor, part.loss.used());
@@ -55,7 +73,34 @@ void WeightedStep::rescale(size_t loss, const Tensor& factor) {
   if (!gradients.empty()) backend(device_).optimizer.scale(gradients, factor);
 }
 
+bool WeightedStep::fit_one_pass(Losses losses) const {
+  return std::ranges::all_of(losses, [&](const CheckedLoss& one) {
+    // A share is no whole number, and would be rounded as the gradient of a bfloat16 loss.
+    if (one.loss.defined() && one.loss.dtype() != DType::float32) return false;
+
+    // The shares of several losses could not be divided out of their sum.
+    return losses.size() == 1 || !locals_.would_get_gradient_from(one.loss);
+  });
+}
+
 void WeightedStep::add_share(Losses losses, std::span<const double> totals) {
+  const LocalGradients::Watcher watcher(locals_);
+  run_shares(losses, totals);
+
+  if (locals_.collect(0) && losses.size() > 1) {
+    fail("GradientSync::backward: with several losses, a backward pass within a backward function reached a ",
+         "tensor that the GradientSync was not given; give it that tensor, or make it an input of the op");
+  }
+  if (locals_.is_empty()) return;
+
+  PooledVector<Tensor> shares;
+  for (size_t index = 0; index < losses.size(); ++index) {
+    shares.push_back(full({}, loss(index).host_count() / totals[index], {.device = device_}));
+  }
+  locals_.hand_out(shares);
+}
+
+void WeightedStep::run_shares(Losses losses, std::span<const double> totals) {
   PooledVector<Operand> roots;
   PooledVector<Tensor> seeds;  // undefined for 1, which needs no kernel
 
@@ -99,6 +144,7 @@ Tensor WeightedStep::weight() {
 
 void WeightedStep::end() {
   earlier_steps_.give_back_all();
+  locals_.reset(0);
   is_open_ = false;
 
   for (Leaf* leaf : leaves_) {

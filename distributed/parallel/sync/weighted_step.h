@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <tandem/distributed/parallel/sync/local_gradients.h>
 #include <tandem/distributed/parallel/sync/weighted_loss.h>
 
 namespace tandem::detail {
@@ -12,7 +13,8 @@ class WeightedStep {
   using Losses = std::span<const CheckedLoss>;
 
   /// `leaves` may grow during a step.
-  WeightedStep(Device device, const std::vector<Leaf*>& leaves) : device_(device), leaves_(leaves) {}
+  WeightedStep(const SyncState& sync, Device device, const std::vector<Leaf*>& leaves)
+      : device_(device), leaves_(leaves), locals_(sync) {}
 
   /// Starts afresh. Gradients that the leaves hold from earlier steps are set aside until `end`.
   void begin(size_t losses);
@@ -28,6 +30,9 @@ class WeightedStep {
 
   /// Multiplies the gradients of a loss by `factor`, after which those of all losses may be added up.
   void rescale(size_t loss, const Tensor& factor);
+
+  /// Whether `add_share` can take these.
+  bool fit_one_pass(Losses losses) const;
 
   /// Adds the last micro-batch as its share of the team's means, given the team's counts, in one pass.
   void add_share(Losses losses, std::span<const double> totals);
@@ -56,11 +61,13 @@ class WeightedStep {
     SetAside gradients = {};
   };
 
+  void run_shares(Losses losses, std::span<const double> totals);
   bool any_gradient() const;
 
   Device device_;
   const std::vector<Leaf*>& leaves_;
   SetAside earlier_steps_;
+  LocalGradients locals_;
   PooledVector<Part> parts_;
 
   bool is_open_ = false;

@@ -41,8 +41,7 @@ void check_lookup_ids(const dist::Lookup& lookup) {
   const Tensor& weight = lookup.table.weight;
   const Tensor& ids = lookup.ids;
 
-  if (const dist::Group& group = lookup.table.group();
-      group.size() > 1 && weight.device() != group.device()) {
+  if (const dist::Group& group = lookup.table.group; group.size() > 1 && weight.device() != group.device()) {
     fail("fetch: the table was moved to ", weight.device(), ", but its group '", group.name(), "' is on ",
          group.device());
   }
