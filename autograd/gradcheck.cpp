@@ -4,6 +4,7 @@
 #include <limits>
 
 #include <tandem/autograd/gradcheck.h>
+#include <tandem/autograd/internal/vertex.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
@@ -45,6 +46,31 @@ Shape index_of(int64_t element, const Shape& shape) {
 struct Slope {
   double value = 0;
   double rounding = 0;  ///< What rounding the outputs to float32 may have added.
+};
+
+/// Freezes, for a backward pass, the leaves that the function uses by itself, such as a module's parameters.
+class KeepOthersGradients {
+ public:
+  KeepOthersGradients(const Tensor& total, const std::vector<Tensor>& inputs)
+      : others_(vertices_behind(total)) {
+    std::erase_if(others_, [](const GradSlot* slot) { return !slot->is_leaf(); });
+    for (const Tensor& input : inputs) {
+      if (input.defined()) others_.erase(vertex_of(input));
+    }
+    set_frozen(true);
+  }
+
+  ~KeepOthersGradients() { set_frozen(false); }
+  KeepOthersGradients(const KeepOthersGradients&) = delete;
+
+ private:
+  void set_frozen(bool is_frozen) const {
+    for (GradSlot* leaf : others_) {
+      leaf->is_frozen.set(is_frozen);
+    }
+  }
+
+  VertexSet others_;
 };
 
 /// Checks the gradient of a weighted sum of the outputs' elements. With random weights, one backward pass
@@ -123,6 +149,8 @@ class Checker {
       total +=
           sum(result * tensor(weights_[output], result.device()).reshape(result.shape())).to(Device::cpu());
     }
+
+    const KeepOthersGradients keeper(total, inputs_);
     if (total.requires_grad()) total.backward();
   }
 

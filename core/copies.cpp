@@ -3,6 +3,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/host_mirror.h>
 #include <tandem/core/internal/storage.h>
+#include <tandem/core/internal/table_tag.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem {
@@ -126,6 +127,8 @@ void check_writable(const char* op, const Tensor& destination) {
   const TensorImpl& tensor = destination.impl();
   if (is_tracked(destination))
     fail(op, ": tensor ", tensor.shape, " requires grad; change it under a NoGrad scope");
+  if (is_from_fetch(destination))
+    fail(op, ": tensor ", tensor.shape, " was fetched from a ShardedTable; write to the table's weight");
 
   for (size_t dim = 0; dim < tensor.shape.size(); ++dim) {
     if (tensor.shape[dim] > 1 && tensor.strides[dim] == 0 && tensor.numel > 0) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 
 #include <tandem/core/tensor.h>
 
@@ -30,3 +31,7 @@ class Batch {
 };
 
 }  // namespace tandem::data
+
+/// As a range, such as a span of tensors, a batch is as long as it has fields.
+template <>
+inline constexpr bool std::ranges::disable_sized_range<tandem::data::Batch> = true;

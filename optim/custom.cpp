@@ -1,3 +1,4 @@
+#include <tandem/autograd/internal/parts_apart.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
@@ -49,7 +50,7 @@ class CustomGroup final : public ParameterGroup {
 
       const Tensor parameter = copies.parameter;
       const PooledVector<Tensor> state = copies.state_;
-      rule_.update(copies);
+      run_rule(copies, /*is_whole=*/!target.gradient.ids.defined() && target.whole_dim == 0);
 
       check_written("parameter", parameter, copies.parameter);
       for (size_t k = 0; k < state.size(); ++k) {
@@ -62,6 +63,14 @@ class CustomGroup final : public ParameterGroup {
  private:
   void declare(optim::Declaration& declaration) override { rule_.declare(declaration); }
   Tensor options_for_device() const override { return full({}, lr()); }
+
+  void run_rule(optim::Update& copies, bool is_whole) const {
+    const Tensor& given = copies.parameter;
+    const bool is_elementwise = declared().granularity == optim::Granularity::element;
+
+    const PartsApart apart(name(), is_whole ? 0 : is_elementwise ? given.numel() : given.size(0));
+    rule_.update(copies);
+  }
 
   optim::Update copies_of(const ParameterUpdate& target) const {
     // An unused slot reads row 0, and is not written back.

@@ -133,16 +133,17 @@ void Vertex::backward(const Tensor& owner, const Tensor& grad) {
   Pass(owner).run(grad.defined() ? grad.to(options_.dtype) : ones_for(owner));
 }
 
-VertexSet vertices_behind(const Tensor& loss) {
+VertexSet vertices_behind(const Tensor& loss, bool through_lookups) {
   VertexSet seen;
-  PooledVector<const Vertex*> to_visit = {loss.defined() ? vertex_of(loss) : nullptr};
+  PooledVector<Vertex*> to_visit = {loss.defined() ? vertex_of(loss) : nullptr};
 
   while (!to_visit.empty()) {
-    const Vertex* vertex = to_visit.back();
+    Vertex* vertex = to_visit.back();
     to_visit.pop_back();
     if (vertex == nullptr || vertex->is_frozen || !seen.insert(vertex).second || vertex->is_leaf()) continue;
 
-    for (const auto& input : static_cast<const Node*>(vertex)->inputs()) {
+    const auto& node = static_cast<const Node&>(*vertex);
+    for (const auto& input : std::span(node.inputs()).subspan(through_lookups ? 0 : node.looked_up_inputs)) {
       to_visit.push_back(input.get());
     }
   }

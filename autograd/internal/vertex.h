@@ -43,10 +43,10 @@ class Vertex : public GradSlot {
 /// Null unless `tensor` requires grad or is frozen.
 Vertex* vertex_of(const Tensor& tensor);
 
-using VertexSet = std::set<const GradSlot*, std::less<>, PooledAllocator<const GradSlot*>>;
+using VertexSet = std::set<GradSlot*, std::less<>, PooledAllocator<GradSlot*>>;
 
 /// All that backward from `loss`, which may be undefined, would visit.
-VertexSet vertices_behind(const Tensor& loss);
+VertexSet vertices_behind(const Tensor& loss, bool through_lookups = true);
 
 /// While one lives, the backward passes of its thread show it their leaves before any gets a gradient.
 class LeafWatcher {

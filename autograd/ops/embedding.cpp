@@ -118,6 +118,7 @@ Results record_lookups(const char* op, Results results, std::span<const Operand>
     if (lookup.sparse) announced.push_back({input, *lookup.ids, lookup.padding_id});
     ++input;
   }
+  const int tables = std::ssize(backward.all);
   results = record(op, std::move(results), inputs, std::move(backward));
 
   // Each of several results has a node of its own, whose input is the op's.
@@ -128,6 +129,7 @@ Results record_lookups(const char* op, Results results, std::span<const Operand>
     node = static_cast<Node*>(vertex_of(results.front()))->input(0);
   }
   static_cast<Node*>(node)->sparse_lookups = std::move(announced);
+  static_cast<Node*>(node)->looked_up_inputs = tables;
   return results;
 }
 

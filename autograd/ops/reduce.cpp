@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include <tandem/autograd/internal/compute.h>
+#include <tandem/autograd/internal/parts_apart.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
@@ -69,6 +70,11 @@ Tensor reduce_dims(ReduceOp op, const Tensor& x, Shape dims, DType dtype, float 
     partial = out;
   } while (!dims.empty());
 
+  if (const PartsApart* apart = PartsApart::current(); apart && partial.numel() < apart->parts) {
+    fail(apart->rule, ": the update reduces ", x.shape(), " to ", partial.shape(),
+         ", but was given only a part of ",
+         "the parameter; its granularity must cover all that it reduces over");
+  }
   return partial.to(dtype);
 }
 

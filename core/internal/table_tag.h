@@ -48,7 +48,8 @@ struct TableTag {
   std::optional<StateDict::Rows> owned = {};  ///< Absent for fetched rows, and for a table of one owner.
   int64_t padding_id = no_id;                 ///< As the user knows it.
   int64_t padding_row = no_id;                ///< Where that row is in this tensor.
-  std::optional<FetchTime> fetched = {};
+  bool is_from_fetch = false;
+  std::optional<FetchTime> fetched = {};  ///< Only if the table trains.
 
   /// The padding id for the kernels of a lookup in this tensor, given the one in the lookup's options.
   int64_t padding_for_lookup(const char* op, std::optional<int64_t> given) const {
@@ -63,6 +64,10 @@ struct TableTag {
 
 inline TableTag* table_tag(const Tensor& tensor) {
   return tensor.impl().table_tag.get();
+}
+
+inline bool is_from_fetch(const Tensor& tensor) {
+  return table_tag(tensor) != nullptr && table_tag(tensor)->is_from_fetch;
 }
 
 /// Which rows of its table `tensor` is, unless it is a whole tensor.

@@ -33,6 +33,14 @@ int64_t rows_for_each_rank(const char* call, const Group& group, const Tensor& t
   return tensor.size(0) / group.size();
 }
 
+const Tensor& untracked(const char* call, const Tensor& tensor) {
+  if (tensor.defined() && is_tracked(tensor)) {
+    fail(call, ": tensor ", tensor.shape(), " requires grad, but no gradient flows through this call; ",
+         "detach() it, or use dist::gather");
+  }
+  return tensor;
+}
+
 /// Lets `write` change the elements of `tensor` as a contiguous one.
 template <class Write>
 void write_in_place(const char* call, const Tensor& tensor, const Write& write) {
@@ -92,7 +100,7 @@ Tensor Group::reduce_scatter(const Tensor& tensor, ReduceOp op) const {
   const char* call = "reduce_scatter";
   check_op(call, op);
 
-  const Tensor packed = checked_rows(call, *this, tensor);
+  const Tensor packed = checked_rows(call, *this, untracked(call, tensor));
   Tensor part = empty(with_rows(packed, rows_for_each_rank(call, *this, packed)), packed.options());
 
   impl_->reduce_scatter(part, packed, op);
@@ -101,7 +109,7 @@ Tensor Group::reduce_scatter(const Tensor& tensor, ReduceOp op) const {
 
 Tensor Group::all_to_all(const Tensor& tensor) const {
   const char* call = "all_to_all";
-  const Tensor packed = checked_rows(call, *this, tensor);
+  const Tensor packed = checked_rows(call, *this, untracked(call, tensor));
   const int64_t rows = rows_for_each_rank(call, *this, packed);
   Tensor result = empty(packed.shape(), packed.options());
 
@@ -125,7 +133,7 @@ std::vector<Tensor> Group::all_to_all(const std::vector<Tensor>& parts) const {
   PooledVector<Parcel> sends;
   PooledVector<int64_t> own_rows;
   for (int peer = 0; peer < size(); ++peer) {
-    const Tensor part = checked_rows(call, *this, parts[peer]);
+    const Tensor part = checked_rows(call, *this, untracked(call, parts[peer]));
     const Tensor& first = parts[0];
 
     if (with_rows(part, 0) != with_rows(first, 0) || part.dtype() != first.dtype() ||

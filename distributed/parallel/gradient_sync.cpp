@@ -115,9 +115,13 @@ PooledVector<CheckedLoss> SyncState::begin_or_continue_step(const char* call,
     losses.emplace_back(call, loss, device_);
   }
 
+  list_trained_leaves();
+  for (const CheckedLoss& loss : losses) {
+    check_use_of_fetched_rows(call, loss.loss);
+  }
+
   has_begun_ = true;
   saw_plain_backward_ = false;
-  list_trained_leaves();
 
   if (!continues) {
     step_.begin(losses.size());

@@ -130,3 +130,12 @@ TEST_CASE("gradcheck tells right from wrong where all gradients are far below at
   CHECK_ERROR(autograd::gradcheck(scaled_by(-1), {x}), "by finite differences");
   CHECK_ERROR(autograd::gradcheck(scaled_by(0), {x}), "by finite differences");
 }
+
+TEST_CASE("gradcheck leaves alone the parameters that its function uses") {
+  const Tensor weight = full({2}, 3, test::here()).requires_grad_();
+  autograd::gradcheck([&](const auto& x) { return x[0] * weight; },
+                      {ones({2}, test::here()).requires_grad_()});
+
+  CHECK(weight.requires_grad());
+  CHECK(!weight.grad().defined());
+}

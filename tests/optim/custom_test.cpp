@@ -227,5 +227,26 @@ TEST_CASE("a rule's mistakes are named, and change nothing") {
   CHECK_ERROR(Mine({}, {}).set_lr(-1), "MyAdam: lr must be at least 0 and finite, but is -1");
 }
 
+/// It needs the whole parameter, but does not say so.
+struct Understated {
+  static constexpr const char* name = "Understated";
+  static constexpr auto granularity = optim::Granularity::element;
+
+  optim::LearningRate lr = 1;
+  bool lazy = true;
+
+  void declare(optim::Declaration&) {}
+  void update(optim::Update& update) const { update.parameter -= update.grad / sum(abs(update.grad)); }
+};
+
+TEST_CASE("a rule that reduces over more than its granularity is refused when it gets only a part") {
+  const Tensor table = zeros({4, 2}, here()).requires_grad_();
+  optim::Custom<Understated> optimizer({{"table", table}});
+
+  sum(embedding(arange(2, device()), table, {.sparse = true})).backward();
+  CHECK_ERROR(optimizer.step(), "Understated: the update reduces [2, 2] to [1, 1]");
+  CHECK_EQUAL(table, zeros({4, 2}));
+}
+
 }  // namespace
 }  // namespace tandem::test

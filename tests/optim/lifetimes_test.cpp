@@ -1,5 +1,6 @@
 // Public objects whose partners are moved or destroyed.
 
+#include <cmath>
 #include <optional>
 
 #include "support/testing.h"
@@ -93,6 +94,11 @@ TEST_CASE("operands, lookups, samples and op names outlive what they were made f
 
   const Tensor y = autograd::record((std::string(40, 'n') + "ame").c_str(), x.detach(), {x}, [](auto&) {});
   CHECK_ERROR(y.grad(), std::string(40, 'n') + "ame");
+}
+
+TEST_CASE("a span of a batch has its fields") {
+  const data::Batch batch = {ones({5, 1}), zeros({5, 2})};
+  CHECK(std::span<const Tensor>(batch).size() == 2);
 }
 
 TEST_CASE("sample keys may end in any order") {

@@ -112,6 +112,16 @@ TEST_CASE("a bad count, loss or norm is named") {
   CHECK_EQUAL(weight.grad(), ones({2}));
 }
 
+TEST_CASE("an exchange that would cut the graph is refused") {
+  const dist::Group alone(device());
+  const Tensor weight = parameter();
+
+  CHECK_ERROR(alone.all_to_all(weight), "no gradient flows through this call");
+  CHECK_ERROR(alone.all_to_all(std::vector{weight}), "no gradient flows through this call");
+  CHECK_ERROR(alone.reduce_scatter(weight * 2), "no gradient flows through this call");
+  CHECK_EQUAL(alone.all_to_all(weight.detach()), weight);
+}
+
 TEST_CASE("bad parameters and options are named") {
   const dist::Group alone(device());
   const Tensor weight = parameter();

@@ -199,12 +199,16 @@ TEST_CASE("only rows that get a gradient move") {
   });
 }
 
-TEST_CASE("fetched rows may go through any op, and the owner's gradient can be read") {
+TEST_CASE("fetched rows may go through any op before their lookup, and the owner's gradient can be read") {
   on_ranks(2, [](const dist::Group& world) {
     OnesTable job(world);
 
     const auto [rows, ids] = job.table.fetch(ids_here({1, 2 + world.rank(), 1}));
-    job.sync.backward(sum(rows * rows), 1);
+    CHECK_ERROR(job.sync.backward(sum(rows * rows), 1), "other than through a lookup");
+    CHECK_ERROR(ids != 0, "were renumbered by a fetch");
+    CHECK_ERROR(rows.detach().fill_(0), "write to the table's weight");
+
+    job.sync.backward(sum(embedding(ids.slice(0, 0, 2), rows * rows)), 1);
     CHECK_EQUAL(job.table.weight.grad(), own_rows_of(tensor({0, 2, 1, 1, 0, 0}).unsqueeze(1), world));
 
     // Without zero_grad, the next step's gradient is added.

@@ -2,6 +2,7 @@
 #include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/table_tag.h>
 
 namespace tandem {
 
@@ -15,30 +16,38 @@ const Tensor& boolean(const char* op, const Tensor& tensor) {
   return tensor;
 }
 
+Tensor compare(const char* op, MapOp kind, const Operand& a, const Operand& b) {
+  for (const Tensor* x : {&a.tensor(), &b.tensor()}) {
+    if (!x->defined() || is_floating(x->dtype()) || !is_from_fetch(*x)) continue;
+    fail(op, ": the ids ", x->shape(), " were renumbered by a fetch; compare those that it was given");
+  }
+  return compute(op, kind, a, b);
+}
+
 }  // namespace
 
 Tensor operator==(Operand a, Operand b) {
-  return compute("==", MapOp::equal, a, b);
+  return compare("==", MapOp::equal, a, b);
 }
 
 Tensor operator!=(Operand a, Operand b) {
-  return compute("!=", MapOp::not_equal, a, b);
+  return compare("!=", MapOp::not_equal, a, b);
 }
 
 Tensor operator<(Operand a, Operand b) {
-  return compute("<", MapOp::less, a, b);
+  return compare("<", MapOp::less, a, b);
 }
 
 Tensor operator<=(Operand a, Operand b) {
-  return compute("<=", MapOp::less_equal, a, b);
+  return compare("<=", MapOp::less_equal, a, b);
 }
 
 Tensor operator>(Operand a, Operand b) {
-  return compute(">", MapOp::less, b, a);
+  return compare(">", MapOp::less, b, a);
 }
 
 Tensor operator>=(Operand a, Operand b) {
-  return compute(">=", MapOp::less_equal, b, a);
+  return compare(">=", MapOp::less_equal, b, a);
 }
 
 Tensor operator&(const Tensor& a, const Tensor& b) {

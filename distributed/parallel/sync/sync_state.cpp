@@ -164,6 +164,19 @@ void SyncState::list_trained_leaves() {
   }
 }
 
+/// Which rows a rank fetches, and how many spare ones, depends on the layout. So would such a loss.
+void SyncState::check_use_of_fetched_rows(const char* call, const Tensor& loss) const {
+  if (fetched_.empty()) return;
+  const VertexSet reached = vertices_behind(loss, /*through_lookups=*/false);
+
+  for (const std::shared_ptr<Leaf>& rows : fetched_) {
+    if (!reached.contains(rows.get())) continue;
+    fail(call, ": the loss uses the fetched rows ", rows->shape(),
+         " other than through a lookup, so it would ",
+         "depend on the number of ranks; use embedding(ids, rows)");
+  }
+}
+
 void SyncState::share(const dist::Group& group, const NamedTensors& parameters) {
   const char* call = "GradientSync::share";
   if (has_begun_) fail(call, ": call it before the first step");

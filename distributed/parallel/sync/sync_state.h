@@ -47,6 +47,7 @@ class SyncState {
   void plan();
   void check_updates_of(const dist::Group& holders, const NamedTensors& parameters);
   void list_trained_leaves();
+  void check_use_of_fetched_rows(const char* call, const Tensor& loss) const;
   const dist::Group& widest_group(const char* call) const;
 
   PooledVector<CheckedLoss> begin_or_continue_step(const char* call,

@@ -214,6 +214,7 @@ std::shared_ptr<TableTag> tag_of_fetch(const Tensor& weight, int64_t padding_row
   auto tag = std::allocate_shared<TableTag>(PooledAllocator<TableTag>());
   tag->padding_id = table_tag(weight)->padding_id;
   tag->padding_row = padding_row;
+  tag->is_from_fetch = true;
 
   if (weight.requires_grad()) tag->fetched.emplace(weight);
   return tag;
