@@ -19,6 +19,8 @@ tandem_module(core SOURCES
   views.cpp
   detail/strided.cpp
   internal/allocator.cpp
+  internal/cause.cpp
+  internal/descriptors.cpp
   internal/file.cpp
   internal/graph_cache.cpp
   internal/graph_inputs.cpp

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/file.h>
 
@@ -29,9 +30,11 @@ void check_version(const std::string& path, const FileVersion& found, const File
 
 }  // namespace
 
-// Without O_NONBLOCK, opening a pipe by mistake would wait for a writer.
-InputFile::InputFile(std::string path)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+InputFile::InputFile(std::string path) : path_(std::move(path)) {
+  reserve_standard_descriptors();
+
+  // Without O_NONBLOCK, opening a pipe by mistake would wait for a writer.
+  descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor_ < 0) fail("cannot read ", path_, ": ", std::strerror(errno));
 
   struct stat status = {};
@@ -82,6 +85,7 @@ AtomicFile::AtomicFile(const std::string& path) : path_(path) {
   uint32_t suffix = 0;
   check(getrandom(&suffix, sizeof(suffix), 0) == sizeof(suffix));
 
+  reserve_standard_descriptors();
   temporary_path_ = text(path_, ".partial-", suffix);
   descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   check(descriptor_ >= 0);

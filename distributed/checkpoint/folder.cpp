@@ -11,6 +11,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/file.h>
 #include <tandem/distributed/checkpoint/folder.h>
@@ -143,6 +144,7 @@ FolderLock::FolderLock(std::string folder) : folder_(std::move(folder)), id_(new
          ", as one checkpoint does; give the run's folder, which holds them");
   }
   create_folder(folder_);
+  reserve_standard_descriptors();
 
   const std::string path = folder_ + "/lock";
   descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
