@@ -41,8 +41,13 @@ Tensor empty(Shape shape, TensorOptions options) {
   auto tensor = std::allocate_shared<TensorImpl>(PooledAllocator<TensorImpl>());
 
   tensor->numel = checked_numel("empty", shape);
-  tensor->storage = std::allocate_shared<Storage>(PooledAllocator<Storage>(), allocator_for(options),
-                                                  tensor->numel * size_of(options.dtype), options.pinned);
+  try {
+    tensor->storage = std::allocate_shared<Storage>(PooledAllocator<Storage>(), allocator_for(options),
+                                                    tensor->numel * size_of(options.dtype), options.pinned);
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(text(error.what(), ", for a tensor of ", options.dtype, " ", shape));
+  }
+
   tensor->data = tensor->storage->data();
   tensor->strides = contiguous_strides(shape);
   tensor->shape = std::move(shape);

@@ -8,6 +8,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <tandem/core/internal/cause.h>
+#include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/fail.h>
 
 #include "doctor/doctor.h"
@@ -113,10 +115,14 @@ int dispatch(int argc, char** argv) {
 }  // namespace tandem::tools
 
 int main(int argc, char** argv) {
+  tandem::detail::reserve_standard_descriptors();
+
   try {
-    return tandem::tools::dispatch(argc, argv);
+    const int status = tandem::tools::dispatch(argc, argv);
+    if (status == 0) tandem::detail::flush_standard_output();
+    return status;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
+    std::fprintf(stderr, "error: %s\n", tandem::detail::cause_of(error).c_str());
     return 1;
   }
 }

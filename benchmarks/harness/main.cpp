@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/gpus.h>
 #include <tandem/core/settings.h>
 #include <tandem/distributed/init.h>
@@ -45,6 +46,8 @@ int run(const Settings& settings) {
   if (results.empty() && !settings.filter.empty()) {
     throw Error("no case has '" + settings.filter + "' in its name");
   }
+
+  detail::flush_standard_output();
   return results.has_failures() ? 1 : 0;
 }
 

@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#include <tandem/core/internal/cause.h>
+#include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/settings.h>
 #include <tandem/distributed/comm/devices.h>
@@ -71,7 +73,7 @@ void report_uncaught_exception() {
   try {
     if (std::current_exception()) throw;
   } catch (const std::exception& error) {
-    report(text("uncaught exception: ", error.what()));
+    report(text("uncaught exception: ", cause_of(error)));
     _exit(EXIT_FAILURE);
   } catch (...) {
     report("uncaught exception, of a type that is not a std::exception");
@@ -166,6 +168,9 @@ using namespace detail;
 Group init(const InitOptions& options) {
   if (joining_process != 0) fail("dist::init: it was called before; keep the group that it returned");
 
+  // For the sockets and the shared memory, and for whatever CUDA and NCCL open.
+  reserve_standard_descriptors();
+
   check_options(options);
   const World world = find_world(options);
   end_with_starter(world, tell_peers);
@@ -184,7 +189,7 @@ bool has_launcher() {
 }
 
 int report_failure(const std::exception& error) {
-  report(error.what());
+  report(cause_of(error));
   return EXIT_FAILURE;
 }
 

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/tensorboard.h>
 
@@ -88,6 +89,7 @@ SummaryWriter::SummaryWriter(const std::string& folder) {
   std::filesystem::create_directories(folder, error);
   if (error) fail("SummaryWriter: cannot make the folder '", folder, "': ", error.message());
 
+  reserve_standard_descriptors();
   for (int attempt = 0; descriptor_ < 0; ++attempt) {
     path_ = std::filesystem::path(folder) / file_name(attempt);
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);

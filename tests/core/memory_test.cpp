@@ -26,11 +26,12 @@ TEST_CASE("freed memory is used again, and can be released") {
   CHECK(memory_stats(device()).bytes_reserved == start.bytes_reserved);
 }
 
-TEST_CASE("running out of memory says how much was asked for, and does no harm") {
+TEST_CASE("running out of memory says how much was asked for and what for, and does no harm") {
   const Shape too_large = {int64_t{1} << 48};
 
   CHECK_THROWS_AS(empty(too_large, here()), OutOfMemory);
   CHECK_ERROR(empty(too_large, here()), "asked for 1.0 PiB");
+  CHECK_ERROR(empty(too_large, here()), "for a tensor of float32 [281474976710656]");
   CHECK(sum(ones({3}, here())).item() == 3);
 }
 
