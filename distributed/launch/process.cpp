@@ -122,10 +122,10 @@ void survive_broken_pipes() {
   checked_system_call("sigaction", sigaction(SIGPIPE, &action, nullptr));
 }
 
-void write_fully(int descriptor, std::string_view bytes) {
+bool write_fully(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = write(descriptor, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR && errno != EAGAIN) return;
+    if (count < 0 && errno != EINTR && errno != EAGAIN) return false;
 
     if (count >= 0) {
       bytes.remove_prefix(count);
@@ -134,6 +134,7 @@ void write_fully(int descriptor, std::string_view bytes) {
       poll(&room, 1, -1);
     }
   }
+  return true;
 }
 
 }  // namespace tandem::detail

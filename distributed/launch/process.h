@@ -39,7 +39,7 @@ int duplicate(int descriptor);
 /// From now on a write that nobody can read fails, and no longer kills this process.
 void survive_broken_pipes();
 
-/// Waits for room as long as it takes. What cannot be written at all is dropped.
-void write_fully(int descriptor, std::string_view bytes);
+/// Waits for room as long as it takes. Returns false, with the cause in `errno`, if some cannot be written.
+bool write_fully(int descriptor, std::string_view bytes);
 
 }  // namespace tandem::detail

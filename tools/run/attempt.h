@@ -10,8 +10,13 @@ namespace tandem::tools {
 /// copied.
 class Attempt {
  public:
-  Attempt(const RunOptions& options, std::string program, Nodes& nodes, Signals& signals)
-      : options_(options), program_(std::move(program)), nodes_(nodes), signals_(signals) {}
+  /// `write_error` is that of its Output.
+  Attempt(const RunOptions& options, std::string program, Nodes& nodes, Signals& signals, int& write_error)
+      : options_(options),
+        program_(std::move(program)),
+        nodes_(nodes),
+        signals_(signals),
+        output_(write_error) {}
 
   Verdict run();
 

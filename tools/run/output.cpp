@@ -1,6 +1,7 @@
 #include "output.h"
 
 #include <array>
+#include <cerrno>
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -20,29 +21,33 @@ constexpr size_t longest_line = size_t{1} << 20;
 }  // namespace
 
 /// False if there was nothing.
-bool Output::Pipe::copy_some() {
+bool Output::copy_some(Pipe& pipe) {
   std::array<char, pipe_bytes> buffer;
-  const ssize_t count = read(source.descriptor(), buffer.data(), buffer.size());
-  if (count == 0) source = Socket();
+  const ssize_t count = read(pipe.source.descriptor(), buffer.data(), buffer.size());
+  if (count == 0) pipe.source = Socket();
   if (count <= 0) return false;
 
   std::string lines;
   for (const char character : std::string_view(buffer.data(), count)) {
-    if (character != '\n') unfinished_line += character;
-    if (character == '\n' || unfinished_line.size() >= longest_line)
-      lines += label + std::exchange(unfinished_line, "") + '\n';
+    if (character != '\n') pipe.unfinished_line += character;
+    if (character == '\n' || pipe.unfinished_line.size() >= longest_line)
+      lines += pipe.label + std::exchange(pipe.unfinished_line, "") + '\n';
   }
 
-  write_fully(destination, lines);
+  print(pipe, lines);
   return true;
 }
 
-void Output::Pipe::copy_rest() {
+void Output::copy_rest(Pipe& pipe) {
   constexpr int reads_for_largest_pipe = 16;
-  for (int reads = 0; reads < reads_for_largest_pipe && copy_some(); ++reads) {
+  for (int reads = 0; reads < reads_for_largest_pipe && copy_some(pipe); ++reads) {
   }
 
-  if (!unfinished_line.empty()) write_fully(destination, label + unfinished_line + '\n');
+  if (!pipe.unfinished_line.empty()) print(pipe, pipe.label + pipe.unfinished_line + '\n');
+}
+
+void Output::print(const Pipe& pipe, const std::string& lines) {
+  if (!write_fully(pipe.destination, lines) && pipe.destination == STDOUT_FILENO) write_error_ = errno;
 }
 
 Output::~Output() {
@@ -50,7 +55,7 @@ Output::~Output() {
   if (thread_.joinable()) thread_.join();
 
   for (Pipe& pipe : pipes_) {
-    pipe.copy_rest();
+    copy_rest(pipe);
   }
 }
 
@@ -82,7 +87,7 @@ void Output::copy_until_closed(const Socket& stop) {
     poll_until(sources, Deadline(INFINITY));
 
     for (size_t i = 0; i < pipes_.size(); ++i) {
-      if (sources[i].revents) pipes_[i].copy_some();
+      if (sources[i].revents) copy_some(pipes_[i]);
     }
   } while (!sources.back().revents);
 }

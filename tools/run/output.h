@@ -12,7 +12,9 @@ namespace tandem::tools {
 /// a thread of its own, so that a slow reader delays neither signals nor the end of a failed job.
 class Output {
  public:
-  Output() = default;
+  /// `write_error` gets the `errno` of a failure to write to standard output. Read it once this is destroyed.
+  explicit Output(int& write_error) : write_error_(write_error) {}
+
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
 
@@ -31,13 +33,14 @@ class Output {
     int destination;
     std::string label;
     std::string unfinished_line;
-
-    bool copy_some();
-    void copy_rest();
   };
 
+  bool copy_some(Pipe& pipe);
+  void copy_rest(Pipe& pipe);
+  void print(const Pipe& pipe, const std::string& lines);
   void copy_until_closed(const detail::Socket& stop);
 
+  int& write_error_;
   std::vector<Pipe> pipes_;
   detail::Socket stop_;  ///< Closing it ends the thread.
   std::thread thread_;

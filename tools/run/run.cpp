@@ -1,6 +1,7 @@
 #include "run.h"
 
 #include <cstdio>
+#include <cstring>
 #include <filesystem>
 #include <sstream>
 
@@ -73,13 +74,18 @@ int run(const RunOptions& options) {
 
   Nodes nodes(options);
   Signals signals;
+  int write_error = 0;
 
   while (true) {
-    const Verdict verdict = Attempt(options, program, nodes, signals).run();
+    const Verdict verdict = Attempt(options, program, nodes, signals, write_error).run();
     const int status = end_with(verdict.failure);
 
     if (status == 0 || verdict.is_final || nodes.restarts() >= options.max_restarts) {
       nodes.leave();
+
+      // Only now, since lost output is no reason to end or to restart a job.
+      if (status == 0 && write_error != 0)
+        fail("cannot write to standard output: ", std::strerror(write_error));
       return status;
     }
     std::fprintf(stderr, "tandem run: restart %d of %d\n", nodes.restarts() + 1, options.max_restarts);
