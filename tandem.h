@@ -18,6 +18,7 @@
 #include <tandem/core/tensor.h>
 #include <tandem/core/tensorboard.h>
 #include <tandem/data/corpus.h>
+#include <tandem/data/fingerprint.h>
 #include <tandem/data/loader.h>
 #include <tandem/data/npy.h>
 #include <tandem/data/text.h>

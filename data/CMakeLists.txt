@@ -4,6 +4,7 @@ find_package(ZLIB REQUIRED)
 
 tandem_module(data USES core SOURCES
   batch.cpp corpus.cpp dataset.cpp loader.cpp npy.cpp open.cpp samples.cpp text.cpp transforms.cpp vocabulary.cpp
+  fingerprint.cpp
 
   formats/cifar.cpp formats/csv.cpp formats/csv_cells.cpp formats/csv_layout.cpp formats/gzip.cpp formats/idx.cpp
   formats/index_cache.cpp formats/line_reader.cpp formats/marks.cpp formats/safetensors.cpp formats/text_file.cpp

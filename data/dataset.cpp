@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/no_grad.h>
@@ -116,7 +117,8 @@ Dataset Dataset::map(Transform transform) const {
                              .stored = impl_->stored,
                              .read_stored = impl_->read_stored,
                              .transform = std::move(both),
-                             .runs_user_code = true});
+                             .runs_user_code = true,
+                             .source = impl_->source});
 }
 
 Dataset from_tensors(const std::vector<Tensor>& tensors) {
@@ -129,13 +131,31 @@ Dataset from_tensors(const std::vector<Tensor>& tensors) {
   const auto write = [whole, layout](Samples& samples, const Batch& batch) {
     layout.gather(batch, 0, whole, samples.indices());
   };
-  return Dataset(DatasetImpl{.size = whole.size(), .layout = layout, .write = write});
+  const auto read = [whole, layout](int64_t first, const Batch& rows) {
+    std::vector<int64_t> indices(rows.size());
+    std::iota(indices.begin(), indices.end(), first);
+    layout.gather(rows, 0, whole, indices);
+  };
+  return Dataset(DatasetImpl{.size = whole.size(),
+                             .layout = layout,
+                             .write = write,
+                             .source = {whole.size(), layout.fields(), read}});
 }
 
 Dataset from_ranges(int64_t size, std::vector<Field> fields, RangeReader read) {
   const RowLayout layout(std::move(fields));
-  return Dataset(
-      DatasetImpl{.size = size, .layout = layout, .stored = layout, .read_stored = std::move(read)});
+
+  // Shared, since a copy of the reader would copy all that it has captured.
+  if (read) {
+    read = [shared = std::make_shared<RangeReader>(std::move(read))](int64_t first, const Batch& rows) {
+      (*shared)(first, rows);
+    };
+  }
+  return Dataset(DatasetImpl{.size = size,
+                             .layout = layout,
+                             .stored = layout,
+                             .read_stored = read,
+                             .source = {size, layout.fields(), read}});
 }
 
 Dataset zip(const std::vector<Dataset>& datasets) {
@@ -143,7 +163,7 @@ Dataset zip(const std::vector<Dataset>& datasets) {
 
   DatasetImpl zipped = {.size = datasets.front().size()};
   std::vector<Field> fields;
-  std::vector<RowFile> stored_parts;
+  std::vector<RowFile> stored_parts, sources;
   bool has_second_stage = false;
 
   for (const Dataset& dataset : datasets) {
@@ -155,10 +175,12 @@ Dataset zip(const std::vector<Dataset>& datasets) {
 
     fields.insert(fields.end(), dataset.fields().begin(), dataset.fields().end());
     if (part.read_stored) stored_parts.push_back({part.size, part.stored.fields(), part.read_stored});
+    if (part.source.read) sources.push_back(part.source);
     has_second_stage |= part.has_second_stage();
     zipped.runs_user_code |= part.runs_user_code;
   }
   zipped.layout = RowLayout(std::move(fields));
+  if (!sources.empty()) zipped.source = side_by_side(std::move(sources));
 
   if (!stored_parts.empty()) {
     RowFile stored = side_by_side(std::move(stored_parts));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tandem/data/dataset.h>
+#include <tandem/data/internal/row_file.h>
 #include <tandem/data/internal/rows.h>
 
 namespace tandem::detail {
@@ -19,6 +20,10 @@ struct DatasetImpl {
   data::Transform transform = {};
 
   bool runs_user_code = false;  ///< In the second stage, which may then take any time.
+
+  /// What it is made from, for its fingerprint: the rows of its files, ranges and tensors. It may have no
+  /// fields.
+  RowFile source = {};
 
   bool has_second_stage() const { return write || transform; }
 
