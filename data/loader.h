@@ -48,6 +48,8 @@ class Loader : public Stateful {
   /// The next batch, from the next epoch if this one is used up. An empty dataset gives empty batches.
   Batch next();
 
+  const Dataset& dataset() const;
+
   /// Counts from 0.
   int64_t epoch() const;
   int64_t batches_per_epoch() const;
@@ -55,7 +57,8 @@ class Loader : public Stateful {
   /// How long the calling thread has waited for batches so far.
   double seconds_waited() const;
 
-  /// The order, and the position after the last batch handed out. It fits any shard and batch size.
+  /// The order, and the position after the last batch handed out. It fits any shard and batch size, and any
+  /// memory budget that can hold that order.
   StateDict state_dict() const override;
   void load_state_dict(const StateDict& state) override;
 
