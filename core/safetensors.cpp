@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <tuple>
 
 #include <nlohmann/json.hpp>
 
@@ -19,24 +20,22 @@ namespace {
 using Json = nlohmann::json;
 using Header = SafetensorsHeader;
 
-bool are_one_tensor(const Tensor& a, const Tensor& b) {
-  return a.numel() > 0 && a.raw_data() == b.raw_data() && a.dtype() == b.dtype() && a.shape() == b.shape() &&
-         a.strides() == b.strides();
-}
-
 /// Each tensor once, the widest dtypes first so that all stay aligned. The other names go into `metadata`.
 NamedTensors tensors_to_store(const StateDict& state, std::map<std::string, std::string>& metadata) {
   NamedTensors stored;
+  std::map<std::tuple<const void*, DType, Shape, Shape>, std::string> first_names;
 
-  for (const auto& entry : state.tensors) {
-    if (entry.first == Header::metadata_key) fail("save: the name '", Header::metadata_key, "' is reserved");
-    if (!entry.second.defined()) fail("save: the tensor '", entry.first, "' is undefined");
+  for (const auto& [name, tensor] : state.tensors) {
+    if (name == Header::metadata_key) fail("save: the name '", Header::metadata_key, "' is reserved");
+    if (!tensor.defined()) fail("save: the tensor '", name, "' is undefined");
 
-    const auto is_twin = [&](const NamedTensor& other) { return are_one_tensor(entry.second, other.tensor); };
-    if (const auto twin = std::find_if(stored.begin(), stored.end(), is_twin); twin != stored.end()) {
-      metadata[text(Header::alias_prefix, entry.first)] = twin->name;
+    const auto [first, is_new] =
+        first_names.try_emplace({tensor.raw_data(), tensor.dtype(), tensor.shape(), tensor.strides()}, name);
+
+    if (is_new || tensor.numel() == 0) {
+      stored.push_back({name, tensor});
     } else {
-      stored.push_back({entry.first, entry.second});
+      metadata[text(Header::alias_prefix, name)] = first->second;
     }
   }
 
@@ -83,11 +82,11 @@ SafetensorsLayout detail::lay_out_safetensors(const StateDict& state) {
   return {std::string(reinterpret_cast<const char*>(&length), sizeof length) + header, std::move(stored)};
 }
 
-void detail::write_safetensors(AtomicFile& file, const SafetensorsLayout& layout) {
-  file.write(layout.start.data(), std::ssize(layout.start));
+void detail::write_safetensors(const SafetensorsLayout& layout, const ByteWriter& write) {
+  write(layout.start.data(), std::ssize(layout.start));
 
   for (const NamedTensor& stored : layout.stored) {
-    for_each_chunk(stored.tensor, [&](const Tensor& chunk) { file.write(chunk.raw_data(), chunk.nbytes()); });
+    for_each_chunk(stored.tensor, [&](const Tensor& chunk) { write(chunk.raw_data(), chunk.nbytes()); });
   }
 }
 
@@ -118,7 +117,7 @@ void save(const StateDict& state, const std::string& path) {
 
   const SafetensorsLayout layout = lay_out_safetensors(state);
   AtomicFile file(path);
-  write_safetensors(file, layout);
+  write_safetensors(layout, std::bind_front(&AtomicFile::write, &file));
   file.commit();
 }
 

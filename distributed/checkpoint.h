@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,10 +25,17 @@ struct CheckpointOptions {
   /// process at once.
   bool handle_signals = false;
 
-  /// Is told on the first rank of a damaged checkpoint, and of a failed save that no call is left to throw.
-  /// Without one, warnings go to standard error.
+  /// Is told on the first rank of a damaged checkpoint, of a fingerprint that has changed, and of a failed
+  /// save that no call is left to throw. Without one, warnings go to standard error.
   std::function<void(const std::string&)> warn = {};
+
+  /// What `resume` lets differ from the checkpoint: fingerprints by their names, such as "world/data", and
+  /// options of optimizers and loaders, such as "lr" or "seed", which then stay as the program has set them.
+  std::vector<std::string> may_change = {};
 };
+
+/// By name: what was given to `Checkpoint::record`, and for each loader, its data's.
+using Fingerprints = std::map<std::string, std::string>;
 
 /// Saves a training run now and then, and resumes it exactly, on the same or another number of ranks.
 ///
@@ -69,8 +78,14 @@ class Checkpoint {
   /// each tensor is stored once, and must be identical wherever it is held.
   void track(const Group& group, const std::vector<Item>& items);
 
+  /// Notes something that gives the weights their meaning: a setting, or a `data::fingerprint`. Call it
+  /// before `resume`, on any ranks. The data of a tracked loader is recorded without it, under the item's
+  /// name.
+  void record(const std::string& name, const std::string& value);
+
   /// Loads the newest checkpoint that is whole. Returns false if the folder never held one. Throws if none is
-  /// usable, or if an item does not fit; the items then have the state that they had before.
+  /// usable, if a fingerprint has changed, or if an item does not fit; the items then have the state that
+  /// they had before.
   bool resume();
 
   /// Counts a training step, and when a save is due, copies the state and writes it in the background.
@@ -90,6 +105,10 @@ class Checkpoint {
 /// One item, such as "world/model", on the CPU and without any ranks. `path` is a checkpoint, or a run's
 /// folder, from which the newest whole one is taken. Floating buffers are the mean over the ranks.
 StateDict load_checkpoint(const std::string& path, const std::string& item);
+
+/// Those of a checkpoint, or of the newest in a run's folder, for a program that must set itself up as that
+/// run did. Nothing if there is no checkpoint. It needs no ranks.
+std::optional<Fingerprints> load_fingerprints(const std::string& path);
 
 /// Collective. Writes one safetensors file with the tensors of all ranks, as `tandem::save` would in one
 /// process. A sharded table is written whole, a few megabytes at a time, so `group` must have all its owners.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include <nlohmann/json.hpp>
 
@@ -84,19 +85,26 @@ class Parser {
     data_start_ = sizeof(length) + length;
     if (!header.starts_with('{')) refuse("its header is not a JSON object");
 
+    try {
+      check_structure(header);
+      return Json::parse(header);
+    } catch (const Json::exception& error) {
+      refuse("its header is not valid JSON: ", error.what());
+    }
+  }
+
+  /// A pass of its own that keeps nothing: with a callback, the parser searches all that it has kept after
+  /// each object.
+  void check_structure(const std::string& header) const {
     std::set<std::string> names;
+
     const auto check_key = [&](int depth, Json::parse_event_t event, const Json& key) {
       if (depth > 3) refuse("its header is nested too deeply");
       if (depth == 1 && event == Json::parse_event_t::key && !names.insert(key).second)
         refuse(key.dump(), " comes twice");
-      return true;
+      return false;
     };
-
-    try {
-      return Json::parse(header, check_key);
-    } catch (const Json::exception& error) {
-      refuse("its header is not valid JSON: ", error.what());
-    }
+    std::ignore = Json::parse(header, check_key);
   }
 
   std::map<std::string, std::string> parse_metadata(const Json& metadata) const {

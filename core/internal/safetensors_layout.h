@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include <tandem/core/internal/file.h>
@@ -16,8 +17,10 @@ struct SafetensorsLayout {
 /// Reads no tensor's values.
 SafetensorsLayout lay_out_safetensors(const StateDict& state);
 
-/// Leaves the file to be committed.
-void write_safetensors(AtomicFile& file, const SafetensorsLayout& layout);
+using ByteWriter = std::function<void(const void* source, int64_t bytes)>;
+
+/// Hands over all of the file's bytes, in order.
+void write_safetensors(const SafetensorsLayout& layout, const ByteWriter& write);
 
 /// `load`, but with stand-ins for the tensors (see parts.h).
 StateDict open_safetensors_state(const std::string& path);

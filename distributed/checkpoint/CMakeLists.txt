@@ -2,15 +2,17 @@ find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
-tandem_module(checkpoint USES parallel nn HEADERS checkpoint.h SOURCES
+tandem_module(checkpoint USES parallel nn data HEADERS checkpoint.h SOURCES
   background_save.cpp
   checkpoint.cpp
   find.cpp
+  fingerprints.cpp
   folder.cpp
   item_reader.cpp
   layout.cpp
   manifest.cpp
   messages.cpp
+  own_options.cpp
   restore.cpp
   snapshot.cpp
   stop_signals.cpp

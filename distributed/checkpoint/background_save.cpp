@@ -121,7 +121,13 @@ void BackgroundSave::write(const Contents& contents) {
     const fs::path path = fs::path(partial_) / file;
 
     create_folder(path.parent_path());
-    write_safetensors(unsynced_.try_emplace(file, path).first->second, lay_out_safetensors(state));
+    AtomicFile& output = unsynced_.try_emplace(file, path).first->second;
+    SavedFile& intended = receipt_.files[file];
+
+    write_safetensors(lay_out_safetensors(state), [&](const void* source, int64_t bytes) {
+      intended.append(source, bytes);
+      output.write(source, bytes);
+    });
   }
 
   for (const NamedTensor& replica : contents.replicas) {
@@ -132,7 +138,10 @@ void BackgroundSave::write(const Contents& contents) {
 void BackgroundSave::sync_files() {
   for (auto& [name, file] : unsynced_) {
     file.commit();
-    receipt_.files[name] = measure_file(text(partial_, "/", name));
+
+    // A bad checkpoint must not push out a good one.
+    const std::string path = text(partial_, "/", name);
+    if (measure_file(path) != receipt_.files.at(name)) fail(path, " does not hold what was written to it");
   }
   unsynced_.clear();
 

@@ -7,6 +7,7 @@
 #include <tandem/distributed/checkpoint.h>
 #include <tandem/distributed/checkpoint/background_save.h>
 #include <tandem/distributed/checkpoint/default_generators.h>
+#include <tandem/distributed/checkpoint/fingerprints.h>
 #include <tandem/distributed/checkpoint/item_reader.h>
 #include <tandem/distributed/checkpoint/restore.h>
 #include <tandem/distributed/checkpoint/stop_signals.h>
@@ -20,12 +21,11 @@ void print_warning(const std::string& warning) {
 }
 
 /// Names become paths, in which a dot starts a suffix.
-void check_name(const char* what, const std::string& name) {
+void check_name(const char* call, const char* what, const std::string& name) {
   const auto is_bad = [](unsigned char c) { return c == '/' || c == '.' || c < ' '; };
 
   if (name.empty() || std::any_of(name.begin(), name.end(), is_bad)) {
-    fail("Checkpoint::track: the ", what, " '", name,
-         "' is empty, or has a dot, a slash or a control character");
+    fail(call, ": the ", what, " '", name, "' is empty, or has a dot, a slash or a control character");
   }
 }
 
@@ -38,6 +38,7 @@ class CheckpointState {
   ~CheckpointState();
 
   void track(const dist::Group& group, const std::vector<dist::Checkpoint::Item>& items);
+  void record(const std::string& name, const std::string& value);
   bool resume();
   dist::Checkpoint::Step step();
   void save(const char* call);
@@ -67,11 +68,13 @@ class CheckpointState {
   dist::CheckpointOptions options_;
   DefaultGeneratorStates generators_;
   std::vector<Tracked> items_ = {{"default/generators", &generators_}};
+  RunFingerprints fingerprints_;
 
   std::optional<StopSignals> signals_;
   std::optional<FolderLock> lock_;
   std::string job_id_;
   bool awaits_resume_ = false;
+  bool has_resumed_ = false;
 
   int64_t steps_ = 0;
   int64_t saves_ = 0;
@@ -87,8 +90,11 @@ CheckpointState::CheckpointState(const std::string& folder, const dist::Group& w
   if (options.every < 0) fail("Checkpoint: every is ", options.every, ", but must be 0 or more");
   if (options.keep < 1) fail("Checkpoint: keep is ", options.keep, ", but must be at least 1");
 
-  const std::string mine =
-      text("every ", options.every, options.handle_signals ? " with" : " without", " signals");
+  std::string mine = text("every ", options.every, options.handle_signals ? " with" : " without", " signals");
+  for (const std::string& name : options.may_change) {
+    mine += text(", '", name, "' may change");
+  }
+
   if (const std::string all = gather_problems("Checkpoint", world, mine); all != mine) {
     fail("Checkpoint: the ranks' options differ: ", all);
   }
@@ -124,11 +130,12 @@ CheckpointState::~CheckpointState() {
 }
 
 void CheckpointState::track(const dist::Group& group, const std::vector<dist::Checkpoint::Item>& items) {
-  check_name("group's name", group.name());
+  const char* call = "Checkpoint::track";
+  check_name(call, "group's name", group.name());
   std::vector<Tracked> all = items_;
 
   for (const dist::Checkpoint::Item& item : items) {
-    check_name("name", item.name);
+    check_name(call, "name", item.name);
     const std::string name = text(group.name(), "/", item.name);
 
     const auto has_the_name = [&](const Tracked& other) { return other.name == name; };
@@ -140,18 +147,35 @@ void CheckpointState::track(const dist::Group& group, const std::vector<dist::Ch
   items_ = std::move(all);
 }
 
+void CheckpointState::record(const std::string& name, const std::string& value) {
+  const char* call = "Checkpoint::record";
+  check_name(call, "name", name);
+  if (has_resumed_) fail(call, ": '", name, "' comes after resume, so it would never be compared");
+
+  fingerprints_.record(name, value);
+}
+
 bool CheckpointState::resume() {
   const char* call = "Checkpoint::resume";
   finish_saving(call);
 
+  // Even in a new folder: tensors that a program changes as it trains count as they are at its start.
+  const dist::Fingerprints present = fingerprints_.gather(call, world_, items_);
+
   const std::optional<Found> found = find_whole_checkpoint(call, world_, folder_);
   awaits_resume_ = found.has_value();
+  has_resumed_ = !found;
   if (!found) return false;
 
-  restore(call, world_, *found, items_);
+  const Changes changes = changes_between(found->manifest.fingerprints, present, options_.may_change);
+  restore(call, world_, *found, items_, options_.may_change, changes.refusal);
 
   // Only now: a resume that fails leaves the folder as it was.
   on_first_rank(call, [&] {
+    for (const std::string& warning : changes.warnings) {
+      options_.warn(warning);
+    }
+
     for (const auto& [checkpoint, damage] : found->newer) {
       options_.warn(text(damage, ". That checkpoint is kept as ", lock_->set_aside(checkpoint),
                          ", and training resumes from step ", found->manifest.step));
@@ -160,6 +184,7 @@ bool CheckpointState::resume() {
 
   steps_ = found->manifest.step;
   awaits_resume_ = false;
+  has_resumed_ = true;
   return true;
 }
 
@@ -214,9 +239,11 @@ CheckpointState::Status CheckpointState::exchange_status(const char* call) {
 void CheckpointState::start_saving(const char* call) {
   finish_saving(call);
 
-  saving_.emplace(take_snapshot(call, world_, items_, steps_),
-                  partial_path(folder_, steps_, text(job_id_, "-", ++saves_)), world_.rank(),
-                  lock_ ? &*lock_ : nullptr, options_.keep);
+  Snapshot snapshot = take_snapshot(call, world_, items_, steps_);
+  snapshot.manifest.fingerprints = fingerprints_.gather(call, world_, items_);
+
+  saving_.emplace(std::move(snapshot), partial_path(folder_, steps_, text(job_id_, "-", ++saves_)),
+                  world_.rank(), lock_ ? &*lock_ : nullptr, options_.keep);
 }
 
 void CheckpointState::finish_saving(const char* call) {
@@ -260,6 +287,10 @@ void Checkpoint::track(const Group& group, const std::vector<Item>& items) {
   state_->track(group, items);
 }
 
+void Checkpoint::record(const std::string& name, const std::string& value) {
+  state_->record(name, value);
+}
+
 bool Checkpoint::resume() {
   return state_->resume();
 }
@@ -301,6 +332,21 @@ StateDict load_checkpoint(const std::string& path, const std::string& item) {
     state.tensors[name] = reader.whole(name, tensor);
   }
   return with_values(state);
+}
+
+std::optional<Fingerprints> load_fingerprints(const std::string& path) {
+  if (std::error_code unknown; !std::filesystem::is_directory(path, unknown)) return std::nullopt;
+
+  for (const std::string& checkpoint : list_checkpoints(path)) {
+    try {
+      return read_manifest(checkpoint).fingerprints;
+    } catch (const NewerFormat&) {
+      throw;
+    } catch (const Error&) {
+      // `resume` will warn of it.
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace tandem::dist

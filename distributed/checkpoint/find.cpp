@@ -6,6 +6,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/checkpoint/find.h>
 #include <tandem/distributed/checkpoint/folder.h>
+#include <tandem/distributed/checkpoint/item_reader.h>
 #include <tandem/distributed/comm/group_impl.h>
 
 namespace tandem::detail {
@@ -93,6 +94,19 @@ std::string damage_in_files(const char* call, const dist::Group& world, const Fo
   return "";
 }
 
+/// The items are dealt out in turn.
+std::string damage_in_items(const char* call, const dist::Group& world, const Found& found,
+                            const std::string& item) {
+  std::string damage;
+  int turn = 0;
+
+  for (const auto& [name, saved] : found.manifest.items) {
+    const bool is_mine = (item.empty() || name == item) && turn++ % world.size() == world.rank();
+    if (is_mine && damage.empty()) damage = damage_in_headers(found.checkpoint, saved);
+  }
+  return gather_problems(call, world, damage);
+}
+
 /// Reads the manifest and checks the files. Returns the same damage on all ranks.
 std::string examine(const char* call, const dist::Group& world, const std::string& item, Found& found) {
   std::string damage;
@@ -105,7 +119,8 @@ std::string examine(const char* call, const dist::Group& world, const std::strin
   }
 
   damage = gather_problems(call, world, damage);
-  return damage.empty() ? damage_in_files(call, world, found, files_of(found.manifest, item)) : damage;
+  if (damage.empty()) damage = damage_in_files(call, world, found, files_of(found.manifest, item));
+  return damage.empty() ? damage_in_items(call, world, found, item) : damage;
 }
 
 }  // namespace

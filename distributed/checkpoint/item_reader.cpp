@@ -86,4 +86,23 @@ const ItemReader::KnownFile& ItemReader::known(const std::string& file) {
   return files_[file] = std::move(added);
 }
 
+std::string damage_in_headers(const std::string& checkpoint, const SavedItem& item) {
+  ItemReader reader(checkpoint);
+
+  try {
+    for (const auto& [name, saved] : item.tensors) {
+      reader.whole(name, saved);
+
+      for (const int rank : saved.ranks) {
+        reader.of_rank(name, saved, rank);
+      }
+    }
+    return "";
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 }  // namespace tandem::detail

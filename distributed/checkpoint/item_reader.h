@@ -33,4 +33,8 @@ class ItemReader {
   std::map<std::string, Tensor> stand_ins_;
 };
 
+/// What is wrong with the headers of an item's files, or nothing. A checksum tells only that a file is as it
+/// was saved.
+std::string damage_in_headers(const std::string& checkpoint, const SavedItem& item);
+
 }  // namespace tandem::detail

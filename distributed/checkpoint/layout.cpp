@@ -38,8 +38,9 @@ int reach_of(const std::vector<Holdings>& holdings, const TensorName& other, con
 /// Lays out one item. What is wrong with it goes to `problems`, a line for each.
 class ItemPlanner {
  public:
-  ItemPlanner(const std::vector<Holdings>& holdings, const std::string& item, std::string& problems)
-      : holdings_(holdings), item_(item), problems_(problems) {}
+  ItemPlanner(const std::vector<Holdings>& holdings, TensorNames& names, const std::string& item,
+              std::string& problems)
+      : holdings_(holdings), names_(names), item_(item), problems_(problems) {}
 
   /// Tables that are stored under another name go to `twins`, and have no files yet.
   void add_to(Layout& layout, std::map<TensorName, TensorName>& twins) {
@@ -49,8 +50,7 @@ class ItemPlanner {
 
       if (held(holders.front(), name).stride == 1) {
         cut_into_runs(name, holders);
-      } else if (const TensorName widest = widest_name(holdings_, {item_, name});
-                 widest != TensorName{item_, name}) {
+      } else if (const TensorName widest = names_.widest({item_, name}); widest != TensorName{item_, name}) {
         twins[{item_, name}] = widest;
       } else {
         cut_into_rows(name, holders);
@@ -122,7 +122,11 @@ class ItemPlanner {
         return complain(name, "has a slice on rank ", ranks.front(), " that starts at element ", run.first,
                         ", not ", covered);
       }
-      pieces_.push_back({.item = item_, .name = name, .offset = run.first, .holders = ranks});
+      pieces_.push_back({.item = item_,
+                         .name = name,
+                         .offset = run.first,
+                         .holders = ranks,
+                         .is_per_rank = held(ranks.front(), name).is_per_rank});
       covered += run.second;
     }
     if (covered != elements) complain(name, "has ", elements, " elements, but its slices have ", covered);
@@ -168,6 +172,7 @@ class ItemPlanner {
   }
 
   const std::vector<Holdings>& holdings_;
+  TensorNames& names_;
   const std::string& item_;
   std::string& problems_;
 
@@ -179,12 +184,13 @@ class ItemPlanner {
 
 Layout plan_layout(const std::vector<Holdings>& holdings) {
   Layout layout;
+  TensorNames names(holdings);
   std::map<TensorName, TensorName> twins;
   std::string problems;
 
   for (const Holdings& of_rank : holdings) {
     for (const auto& [item, held] : of_rank) {
-      if (!layout.items.contains(item)) ItemPlanner(holdings, item, problems).add_to(layout, twins);
+      if (!layout.items.contains(item)) ItemPlanner(holdings, names, item, problems).add_to(layout, twins);
     }
   }
 
@@ -198,24 +204,38 @@ Layout plan_layout(const std::vector<Holdings>& holdings) {
   return layout;
 }
 
-TensorName widest_name(const std::vector<Holdings>& holdings, const TensorName& tensor) {
-  const Holdings& of_holder = *std::ranges::find_if(
-      holdings, [&](const Holdings& of_rank) { return held_as(of_rank, tensor) != nullptr; });
-  const int64_t identity = held_as(of_holder, tensor)->identity;
+TensorNames::TensorNames(const std::vector<Holdings>& holdings)
+    : holdings_(holdings), by_identity_(holdings.size()) {}
+
+TensorName TensorNames::widest(const TensorName& tensor) {
+  int holder = 0;
+  while (held_as(holdings_[holder], tensor) == nullptr) {
+    ++holder;
+  }
 
   TensorName widest;
   int most = 0;
 
-  for (const auto& [item, held] : of_holder) {
-    for (const auto& [name, other] : held.tensors) {
-      const int reach = other.identity == identity ? reach_of(holdings, {item, name}, tensor) : 0;
-      if (reach <= most) continue;
+  for (const TensorName& other : names_on(holder, held_as(holdings_[holder], tensor)->identity)) {
+    const int reach = reach_of(holdings_, other, tensor);
+    if (reach <= most) continue;
 
-      widest = {item, name};
-      most = reach;
-    }
+    widest = other;
+    most = reach;
   }
   return widest;
+}
+
+const std::vector<TensorName>& TensorNames::names_on(int rank, int64_t identity) {
+  auto& names = by_identity_[rank];
+  if (!names.empty()) return names.at(identity);
+
+  for (const auto& [item, held] : holdings_[rank]) {
+    for (const auto& [name, tensor] : held.tensors) {
+      names[tensor.identity].push_back({item, name});
+    }
+  }
+  return names.at(identity);
 }
 
 std::map<std::string, std::vector<int>> holders_of(const std::vector<Holdings>& holdings,

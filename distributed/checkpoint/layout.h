@@ -14,6 +14,7 @@ struct Piece {
   int64_t offset = 0;  ///< Its first element or row.
   std::vector<int> holders = {};
   std::string file = {};
+  bool is_per_rank = false;
 
   bool is_held_by(int rank) const { return std::ranges::binary_search(holders, rank); }
 };
@@ -40,7 +41,21 @@ struct TensorName {
   auto operator<=>(const TensorName&) const = default;
 };
 
-/// Of the names that `tensor` has on all its holders, the first of those that the most ranks know.
-TensorName widest_name(const std::vector<Holdings>& holdings, const TensorName& tensor);
+/// Knows which names the ranks have for one tensor.
+class TensorNames {
+ public:
+  /// `holdings` must outlive it.
+  explicit TensorNames(const std::vector<Holdings>& holdings);
+
+  /// Of the names that `tensor` has on all its holders, the first of those that the most ranks know.
+  TensorName widest(const TensorName& tensor);
+
+ private:
+  const std::vector<TensorName>& names_on(int rank, int64_t identity);
+
+  const std::vector<Holdings>& holdings_;
+  std::vector<std::map<int64_t, std::vector<TensorName>>>
+      by_identity_;  ///< For each rank, once it is needed.
+};
 
 }  // namespace tandem::detail

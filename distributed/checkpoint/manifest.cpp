@@ -130,6 +130,8 @@ Manifest manifest_in(const Json& json) {
       item.tensors[name] = tensor_in(tensor, manifest);
     }
   }
+
+  if (json.contains("fingerprints")) json.at("fingerprints").get_to(manifest.fingerprints);
   return manifest;
 }
 
@@ -162,18 +164,23 @@ int version_for(const Manifest& manifest) {
 }
 
 SavedFile measure(const InputFile& file, int64_t begin, int64_t end) {
-  SavedFile measured = {.bytes = end - begin};
+  SavedFile measured;
   std::string piece;
 
   for (int64_t offset = begin; offset < end; offset += std::ssize(piece)) {
     piece.resize(std::min<int64_t>(end - offset, 64 << 10));
     file.read(piece.data(), std::ssize(piece), offset);
-    measured.crc32 = add_to_crc(measured.crc32, piece);
+    measured.append(piece.data(), std::ssize(piece));
   }
   return measured;
 }
 
 }  // namespace
+
+void SavedFile::append(const void* source, int64_t count) {
+  bytes += count;
+  crc32 = add_to_crc(crc32, {static_cast<const char*>(source), static_cast<size_t>(count)});
+}
 
 Manifest read_manifest(const std::string& checkpoint) {
   const InputFile file(text(checkpoint, "/", manifest_name));
@@ -185,6 +192,8 @@ Manifest read_manifest(const std::string& checkpoint) {
   try {
     return parse_manifest(checkpoint, bytes);
   } catch (const NewerFormat&) {
+    throw;
+  } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
     fail(file.path(), " is damaged: ", error.what());
@@ -201,6 +210,7 @@ void write_manifest(const std::string& checkpoint, const Manifest& manifest) {
   for (const auto& [name, item] : manifest.items) {
     json["items"][name] = json_of(item);
   }
+  if (!manifest.fingerprints.empty()) json["fingerprints"] = manifest.fingerprints;
 
   std::string bytes = json.dump(1);
   bytes.replace(bytes.rfind('\n'), std::string::npos, ",\n ");

@@ -42,6 +42,9 @@ struct SavedItem {
 struct SavedFile {
   int64_t bytes = 0;
   uint32_t crc32 = 0;
+
+  void append(const void* source, int64_t count);
+  bool operator==(const SavedFile&) const = default;
 };
 
 struct Manifest {
@@ -49,6 +52,7 @@ struct Manifest {
   int ranks = 1;
   std::map<std::string, SavedItem> items = {};  ///< By "GROUP/NAME".
   std::map<std::string, SavedFile> files = {};  ///< By path within the checkpoint.
+  std::map<std::string, std::string> fingerprints = {};
 };
 
 /// Not damage: an earlier checkpoint must not be taken instead.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -29,14 +30,14 @@ void check_rows(const std::string& title, const Tensor& tensor, const StateDict:
   fail(title, " is ", tensor.shape(), ", which cannot be ", rows_text(rows));
 }
 
-HeldTensor describe(const std::string& item, const StateDict& state, const std::string& name) {
+HeldTensor describe(const std::string& item, const StateDict& state, const std::string& name,
+                    bool is_per_rank) {
   const std::string title = text("'", name, "' of ", item);
   const Tensor& tensor = state.at(name);
   if (!tensor.defined()) fail(title, " is an undefined tensor");
 
   const std::optional<StateDict::Rows> rows = rows_in(state, name);
   const bool is_slice = state.slices.contains(name);
-  const bool is_per_rank = std::ranges::count(state.per_rank, name) > 0;
 
   if (is_per_rank && is_slice) fail(title, " cannot be both per rank and a slice");
   if (rows && (is_per_rank || is_slice)) {
@@ -60,40 +61,55 @@ HeldTensor describe(const std::string& item, const StateDict& state, const std::
   return held;
 }
 
-std::string encode(const States& states) {
+Holdings holdings_of(const States& states) {
   Holdings holdings;
   std::map<TensorIdentity, int64_t> identities;
 
   for (const auto& [item, state] : states) {
     HeldItem& held = holdings[item];
     held.metadata = state.metadata;
+    const std::set<std::string> per_rank(state.per_rank.begin(), state.per_rank.end());
 
     for (const auto& [name, tensor] : state.tensors) {
-      held.tensors[name] = describe(item, state, name);
+      held.tensors[name] = describe(item, state, name, per_rank.contains(name));
       held.tensors[name].identity =
           identities.try_emplace(identity_of(tensor), std::ssize(identities)).first->second;
     }
   }
+  return holdings;
+}
 
+std::string encode(const Json& json) {
   try {
-    return Json(holdings).dump();
+    return json.dump();
   } catch (const Json::exception& error) {
-    fail("names and metadata must be UTF-8: ", error.what());
+    fail("names, metadata and fingerprints must be UTF-8: ", error.what());
   }
+}
+
+template <class Message>
+std::vector<Message> gather_messages(const char* call, const dist::Group& world,
+                                     const std::function<Message()>& make) {
+  std::string mine;
+  const std::string problem = gather_problems(call, world, problem_in([&] { mine = encode(make()); }));
+  if (!problem.empty()) fail(call, ": ", problem);
+
+  std::vector<Message> messages;
+  for (const std::string& encoded : world.impl().all_gather_text(call, mine)) {
+    messages.push_back(Json::parse(encoded).get<Message>());
+  }
+  return messages;
 }
 
 }  // namespace
 
 std::vector<Holdings> gather_holdings(const char* call, const dist::Group& world, const States& states) {
-  std::string mine;
-  const std::string problem = gather_problems(call, world, problem_in([&] { mine = encode(states); }));
-  if (!problem.empty()) fail(call, ": ", problem);
+  return gather_messages<Holdings>(call, world, [&] { return holdings_of(states); });
+}
 
-  std::vector<Holdings> holdings;
-  for (const std::string& encoded : world.impl().all_gather_text(call, mine)) {
-    holdings.push_back(Json::parse(encoded).get<Holdings>());
-  }
-  return holdings;
+std::vector<dist::Fingerprints> gather_fingerprints(const char* call, const dist::Group& world,
+                                                    const std::function<dist::Fingerprints()>& mine) {
+  return gather_messages(call, world, mine);
 }
 
 std::string gather_problems(const char* call, const dist::Group& world, const std::string& mine) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tandem/core/internal/cause.h>
+#include <tandem/distributed/checkpoint.h>
 #include <tandem/distributed/checkpoint/manifest.h>
 #include <tandem/distributed/checkpoint/tracked.h>
 #include <tandem/distributed/group.h>
@@ -34,6 +36,10 @@ using Holdings = std::map<std::string, HeldItem>;
 /// Collective: what each rank holds. Throws on all if a state makes no sense.
 std::vector<Holdings> gather_holdings(const char* call, const dist::Group& world, const States& states);
 
+/// Collective: what `mine` gives on each rank. Throws on all if it does on any.
+std::vector<dist::Fingerprints> gather_fingerprints(const char* call, const dist::Group& world,
+                                                    const std::function<dist::Fingerprints()>& mine);
+
 /// Collective: the ranks' problems in one text, which is the same on all of them, and empty if none has any.
 std::string gather_problems(const char* call, const dist::Group& world, const std::string& mine);
 
@@ -53,7 +59,7 @@ std::string problem_in(const Work& work) {
     work();
     return "";
   } catch (const std::exception& error) {
-    return *error.what() != '\0' ? error.what() : "an exception without a message";
+    return *error.what() != '\0' ? cause_of(error) : "an exception without a message";
   }
 }
 

@@ -4,6 +4,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/checkpoint/item_reader.h>
 #include <tandem/distributed/checkpoint/layout.h>
+#include <tandem/distributed/checkpoint/own_options.h>
 #include <tandem/distributed/checkpoint/restore.h>
 
 namespace tandem::detail {
@@ -119,7 +120,8 @@ std::string line_for(const Tracked& item, const Work& work) {
 }  // namespace
 
 void restore(const char* call, const dist::Group& world, const Found& found,
-             const std::vector<Tracked>& items) {
+             const std::vector<Tracked>& items, const std::vector<std::string>& may_change,
+             const std::string& refusal) {
   const States present = states_of(items);
   const std::vector<Holdings> holdings = gather_holdings(call, world, present);
   std::string lines = untracked_items(found.manifest, holdings);
@@ -138,6 +140,7 @@ void restore(const char* call, const dist::Group& world, const Found& found,
     lines += line_for(item, [&] {
       arrival.stand_ins =
           Portion(holdings, item.name, world.rank()).open(reader, saved->second, arrival.present);
+      keep_own_options(item, may_change, arrival.present, arrival.stand_ins);
       arrival.check ? arrival.check(arrival.stand_ins) : arrival.load();
     });
   }
@@ -146,7 +149,7 @@ void restore(const char* call, const dist::Group& world, const Found& found,
     fail(call, ": ", found.checkpoint, what, problems.starts_with('\n') ? "" : " ", problems);
   };
 
-  if (std::string problems = gather_problems(call, world, lines); !problems.empty()) {
+  if (std::string problems = gather_problems(call, world, lines) + refusal; !problems.empty()) {
     for (const Arrival& arrival : arrivals) {
       if (!arrival.is_loaded) continue;
 

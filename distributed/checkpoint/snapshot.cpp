@@ -85,8 +85,7 @@ void add_common_piece(Contents& contents, const Piece& piece, const SavedTensor&
   if (piece.holders.size() > 1) contents.replicas.push_back({title, tensor});
   if (!is_writer) return;
 
-  const bool is_per_rank = std::count(state.per_rank.begin(), state.per_rank.end(), piece.name) > 0;
-  if (is_floating(tensor.dtype()) && !is_per_rank) contents.numbers.push_back({title, tensor});
+  if (is_floating(tensor.dtype()) && !piece.is_per_rank) contents.numbers.push_back({title, tensor});
   contents.files[piece.file].tensors[piece.name] = tensor;
 }
 

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/checkpoint/tracked.h>
@@ -5,6 +7,25 @@
 #include <tandem/optim/optimizer.h>
 
 namespace tandem::detail {
+namespace {
+
+/// The function that a call of `load_state_dict` reaches. C++ cannot tell whether a class overrides it, but
+/// in the Itanium ABI a pointer to a virtual member starts with its offset in the object's table.
+const void* loading_function(const Stateful& object) {
+  const auto member = &Stateful::load_state_dict;
+  size_t offset = 0;
+  const void* const* table = nullptr;
+
+  std::memcpy(&offset, static_cast<const void*>(&member), sizeof offset);
+  std::memcpy(static_cast<void*>(&table), static_cast<const void*>(&object), sizeof table);
+  return table[offset / sizeof(void*)];
+}
+
+struct PlainOptimizer : optim::Optimizer {
+  PlainOptimizer() = default;
+};
+
+}  // namespace
 
 TensorIdentity identity_of(const Tensor& tensor) {
   const void* place = tensor.numel() > 0 ? tensor.raw_data() : tensor.impl().storage.get();
@@ -61,10 +82,11 @@ void put_back(const Tracked& item, StateDict state) {
 }
 
 StateCheck check_of(Stateful& object) {
-  // An object of any other class might take the empty probe for its new state.
-  const bool may_probe =
-      dynamic_cast<nn::Module*>(&object) != nullptr || dynamic_cast<optim::Optimizer*>(&object) != nullptr;
-  return may_probe ? probe_for_check(object) : nullptr;
+  // Any other code might read a stand-in's values, or take the empty probe for its new state.
+  const void* function = loading_function(object);
+  const bool is_plain =
+      function == loading_function(nn::Module()) || function == loading_function(PlainOptimizer());
+  return is_plain ? probe_for_check(object) : nullptr;
 }
 
 }  // namespace tandem::detail

@@ -40,7 +40,8 @@ class HostCopies {
 /// Gives an object a copy of its earlier state.
 void put_back(const Tracked& item, StateDict state);
 
-/// The check of a module or optimizer that can take stand-ins. Any other object has none, and needs values.
+/// The check of a module or optimizer that does not override `load_state_dict`, and so can take stand-ins.
+/// Any other object has none, and needs values.
 StateCheck check_of(Stateful& object);
 
 }  // namespace tandem::detail

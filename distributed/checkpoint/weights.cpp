@@ -20,7 +20,12 @@ class Export {
       : group_(group),
         state_(state),
         holdings_(gather_holdings(call, group, {{item, state}})),
-        layout_(plan_layout(holdings_)) {}
+        layout_(plan_layout(holdings_)),
+        names_(holdings_) {
+    for (const Piece& piece : layout_.pieces) {
+      senders_[piece.name].push_back(piece.holders.front());
+    }
+  }
 
   void write_to(const std::string& path) {
     compare_replicas();
@@ -42,11 +47,11 @@ class Export {
   const SavedItem& saved() const { return layout_.items.at(item); }
 
   /// The state as one process would have it, with its ties, but without values.
-  StateDict whole_state() const {
+  StateDict whole_state() {
     StateDict whole = {.metadata = saved().metadata};
 
     for (const auto& [name, tensor] : saved().tensors) {
-      Tensor& outline = whole.tensors[widest_name(holdings_, {item, name}).name];
+      Tensor& outline = whole.tensors[names_.widest({item, name}).name];
       if (!outline.defined()) outline = empty({}, {.dtype = tensor.dtype}).expand(tensor.shape);
       whole.tensors[name] = outline;
     }
@@ -82,14 +87,10 @@ class Export {
   void write_tensor(const std::string& stored_name) {
     throw_if_writer_failed();
 
-    const std::string name = widest_name(holdings_, {item, stored_name}).name;
+    const std::string name = names_.widest({item, stored_name}).name;
     const SavedTensor& tensor = saved().tensors.at(name);
     const Tensor mine = state_.tensors.contains(name) ? state_.at(name) : Tensor();
-
-    std::vector<int> senders;
-    for (const Piece& piece : layout_.pieces) {
-      if (piece.name == name) senders.push_back(piece.holders.front());
-    }
+    const std::vector<int>& senders = senders_[name];
 
     const ChunkReader write = [&](const Tensor& chunk) {
       on_writer([&] { file_->write(chunk.raw_data(), chunk.nbytes()); });
@@ -126,6 +127,8 @@ class Export {
   const StateDict& state_;
   const std::vector<Holdings> holdings_;
   const Layout layout_;
+  TensorNames names_;
+  std::map<std::string, std::vector<int>> senders_;  ///< Of each tensor's pieces.
 
   std::optional<AtomicFile> file_;
   std::string problem_;

@@ -7,6 +7,7 @@ tandem_cuda_test(checkpoints.cuda GPUS 4 COMMAND checkpoints_tests --device=cuda
 # The sanitizers hold on to freed memory.
 if(NOT TANDEM_SANITIZE)
   tandem_cpu_test(checkpoints.long_run COMMAND checkpoints_tests --device=cpu --test-suite=long)
+  tandem_cpu_test(checkpoints.many_parameters COMMAND checkpoints_tests --device=cpu --test-suite=long-lists)
   tandem_cpu_test(checkpoints.long_run.2-ranks COMMAND checkpoints_tests --device=cpu --test-suite=longer)
   set_property(TEST checkpoints.long_run.2-ranks APPEND PROPERTY LABELS slow)
 endif()

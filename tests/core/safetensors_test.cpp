@@ -134,3 +134,19 @@ TEST_CASE("a save that fails half way leaves the earlier file, and no litter") {
   CHECK_EQUAL(load(folder.path("x")).at("a"), arange(3));
   CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
 }
+
+TEST_CASE("a file of 40,000 tensors keeps their values and ties") {
+  const test::ScratchFolder folder;
+  const Tensor values = arange(40'000);
+
+  StateDict state = {.tensors = {{"tied", values[777]}}};
+  for (int64_t i = 0; i < values.numel(); ++i) {
+    state.tensors[std::to_string(i)] = values[i];
+  }
+  save(state, folder.path("many"));
+
+  const StateDict loaded = load(folder.path("many"));
+  CHECK(loaded.tensors.size() == 40'001);
+  CHECK(loaded.at("39999").item() == 39'999);
+  CHECK(loaded.at("tied").raw_data() == loaded.at("777").raw_data());
+}

@@ -22,7 +22,7 @@ using namespace detail;
 namespace fs = std::filesystem;
 
 constexpr std::string_view seed = R"({
-"format": "tandem checkpoint", "version": 2, "step": 7, "ranks": 2,
+"format": "tandem checkpoint", "version": 2, "step": 7, "ranks": 2, "fingerprints": {"heads": "4"},
 "files": {"a": {"bytes": 1, "crc32": 2}, "b": {"bytes": 3, "crc32": 4}},
 "items": {"world/model": {"metadata": {"note": "größe"}, "tensors": {
   "sliced": {"dtype": "F32", "shape": [2, 2], "files": ["a", "b"]},
