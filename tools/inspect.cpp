@@ -12,6 +12,7 @@
 #include <tandem/data/internal/unicode.h>
 #include <tandem/data/loader.h>
 #include <tandem/distributed/checkpoint/folder.h>
+#include <tandem/distributed/checkpoint/item_reader.h>
 #include <tandem/distributed/checkpoint/manifest.h>
 
 namespace tandem::tools {
@@ -168,6 +169,35 @@ std::string remark_on(const SavedTensor& saved) {
   return saved.ranks.empty() ? "" : "differs between ranks";
 }
 
+/// Prints any damage, and returns whether there was none.
+bool check_files(const std::string& path, const Manifest& manifest, bool verify) {
+  bool is_whole = true;
+  const auto note = [&](const std::string& damage) {
+    if (!damage.empty()) print("  damaged: ", damage);
+    is_whole = is_whole && damage.empty();
+  };
+
+  for (const auto& [name, file] : manifest.files) {
+    std::error_code error;
+    const auto bytes = static_cast<int64_t>(std::filesystem::file_size(text(path, "/", name), error));
+    if (verify || bytes != file.bytes) note(damage_in(path, manifest, name));
+  }
+
+  for (const auto& [name, item] : manifest.items) {
+    if (is_whole) note(damage_in_headers(path, item));
+  }
+  return is_whole;
+}
+
+bool verify_earlier(const std::string& path) {
+  try {
+    return check_files(path, read_manifest(path), true);
+  } catch (const Error& error) {
+    print("  damaged: ", error.what());
+    return false;
+  }
+}
+
 /// Returns whether no damage was found.
 bool show_checkpoint(const std::string& path, bool verify) {
   const Manifest manifest = read_manifest(path);
@@ -190,19 +220,9 @@ bool show_checkpoint(const std::string& path, bool verify) {
     table.print();
     print_metadata("  ", item.metadata);
   }
+  print_metadata("fingerprint ", manifest.fingerprints);
 
-  bool is_whole = true;
-  for (const auto& [name, file] : manifest.files) {
-    std::error_code error;
-    if (!verify &&
-        static_cast<int64_t>(std::filesystem::file_size(text(path, "/", name), error)) == file.bytes)
-      continue;
-
-    const std::string damage = damage_in(path, manifest, name);
-    if (!damage.empty()) print("  damaged: ", damage);
-    is_whole = is_whole && damage.empty();
-  }
-
+  const bool is_whole = check_files(path, manifest, verify);
   if (verify && is_whole) print("  every checksum is right");
   return is_whole;
 }
@@ -211,10 +231,13 @@ bool show_run(const InspectOptions& options, const Paths& checkpoints) {
   for (const std::string& path : list_damaged(options.path)) {
     print(path, ": set aside as damaged");
   }
+
+  bool are_whole = true;
   for (size_t i = checkpoints.size() - 1; i > 0; --i) {
     print(checkpoints[i], ": an earlier checkpoint");
+    if (options.verify) are_whole &= verify_earlier(checkpoints[i]);
   }
-  return show_checkpoint(checkpoints.front(), options.verify);
+  return show_checkpoint(checkpoints.front(), options.verify) && are_whole;
 }
 
 }  // namespace
