@@ -1,8 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # What the programs stand on. Benchmarks and tests use it too.
 add_library(example_support STATIC
+  fingerprints.cpp
   flags.cpp
   images/image_sets.cpp
   models/word_models.cpp
@@ -11,10 +13,13 @@ add_library(example_support STATIC
   plumbing/program.cpp
   plumbing/progress.cpp
   plumbing/report.cpp
+  reconstruction.cpp
   text/bytes.cpp
   text/contexts.cpp
+  text/labels.cpp
   text/layout.cpp
   text/results.cpp
+  text/resuming.cpp
   text/task.cpp
   text/texts.cpp
   text/wordnet.cpp)
@@ -23,7 +28,7 @@ target_include_directories(example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(example_support SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(example_support
   PUBLIC tandem::tandem
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY})
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY} ZLIB::ZLIB)
 
 # These run once, and their libraries take long to optimise.
 set_source_files_properties(flags.cpp plumbing/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
@@ -31,4 +36,9 @@ set_source_files_properties(flags.cpp plumbing/report.cpp PROPERTIES COMPILE_OPT
 foreach(program autoencoder image_classifier language_model shared_embedding)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE example_support)
+
+  # The sanitizers have their own.
+  if(NOT TANDEM_SANITIZE)
+    target_sources(${program} PRIVATE plumbing/operator_new.cpp)
+  endif()
 endforeach()

@@ -6,10 +6,12 @@
 
 #include <tandem/tandem.h>
 
+#include "fingerprints.h"
 #include "plumbing/checkpoints.h"
 #include "plumbing/metrics.h"
 #include "plumbing/program.h"
 #include "plumbing/progress.h"
+#include "reconstruction.h"
 #include "settings.h"
 
 using namespace tandem;
@@ -50,7 +52,7 @@ void train(const dist::Group& world, Autoencoder& model, const data::Dataset& ro
 
   Checkpoints checkpoints(world, settings);
   checkpoints.track(world, {{"model", model}, {"optimizer", optimizer}, {"data", loader}});
-  checkpoints.resume();
+  checkpoints.resume([&] { return fingerprints_of(settings); });
 
   Tensor last_loss = zeros({});
   int64_t last_rows = 0;
@@ -72,6 +74,9 @@ void train(const dist::Group& world, Autoencoder& model, const data::Dataset& ro
 }
 
 void run(const dist::Group& world, const Settings& settings, Report& report) {
+  if (settings.ignores_momentum && world.rank() == 0)
+    std::fputs("warning: only SGD uses --momentum\n", stderr);
+
   const data::Dataset rows =
       settings.data.empty() ? data::from_tensors({rand({6400, 10})}) : data::open(settings.data);
 
@@ -84,10 +89,13 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
   if (!settings.init.empty()) model.load_state_dict(load(settings.init));
   model.to(world.device());
 
+  Autoencoder untrained(features, settings.hidden);
+  untrained.to(world.device());
+  untrained.load_state_dict(model.state_dict());
+
   train(world, model, rows, settings, report);
 
-  const double loss = evaluate(world, rows, std::bind_front(&Autoencoder::loss, &model),
-                               {.memory_budget = settings.memory_budget()});
+  const double loss = evaluate_reconstruction(world, model, untrained, rows, settings);
   report.set("loss", loss);
 
   if (world.rank() != 0) return;

@@ -1,5 +1,6 @@
 // The flags of all four programs. They share one file because CLI11 is slow to compile.
 
+#include <algorithm>
 #include <cstdlib>
 
 #include <CLI/CLI.hpp>
@@ -10,12 +11,20 @@
 namespace tandem::examples {
 namespace {
 
-/// Of a list that `positive_list` has passed.
-std::vector<int64_t> numbers_in(const std::string& text) {
+std::vector<std::string> items_in(const std::string& text) {
   std::istringstream list(text);
-  std::vector<int64_t> numbers;
+  std::vector<std::string> items;
 
   for (std::string item; std::getline(list, item, ',');) {
+    items.push_back(item);
+  }
+  return items;
+}
+
+/// Of a list that `positive_list` has passed.
+std::vector<int64_t> numbers_in(const std::string& text) {
+  std::vector<int64_t> numbers;
+  for (const std::string& item : items_in(text)) {
     numbers.push_back(std::stoi(item));
   }
   return numbers;
@@ -44,6 +53,13 @@ void add_common_flags(CLI::App& app, CommonSettings& settings) {
   app.add_option("--checkpoint-every", settings.checkpoint_every, "Steps between checkpoints")
       ->transform(whole_number(1))
       ->needs("--checkpoint");
+  const auto set_may_change = [&settings](std::string text) {
+    std::ranges::replace(text, '-', '_');
+    settings.may_change = items_in(text);
+  };
+  app.add_option_function<std::string>("--may-change", set_may_change, "Resume although these have changed")
+      ->check(validator("NAME,...", [](const std::string&) { return ""; }))
+      ->needs("--checkpoint");
   app.add_flag("--skip-non-finite", settings.skip_non_finite, "Skip steps that meet a NaN or an infinity");
   app.add_option("--memory-budget", settings.memory_megabytes, "MiB of data that each rank may hold")
       ->transform(whole_number(1));
@@ -63,7 +79,8 @@ void parse(CLI::App& app, int argc, char** argv, CommonSettings& settings) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0) std::cerr << app.get_name() << ": ";
-    std::exit(app.exit(error) == 0 ? 0 : 2);
+    if (app.exit(error) != 0) std::exit(2);
+    std::exit(std::cout.flush() ? 0 : 1);
   }
   settings.ranks_were_given = app.count("--ranks") > 0;
 }
@@ -93,6 +110,7 @@ AutoencoderSettings autoencoder_settings(int argc, char** argv) {
       ->check(writable_file());
 
   parse(app, argc, argv, settings);
+  settings.ignores_momentum = app.count("--momentum") > 0 && settings.optimizer != "sgd";
   return settings;
 }
 

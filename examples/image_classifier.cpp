@@ -1,9 +1,11 @@
 // Data-parallel training of a convolutional network, on Fashion-MNIST or CIFAR-10.
 
+#include <cmath>
 #include <cstdio>
 
 #include <tandem/tandem.h>
 
+#include "fingerprints.h"
 #include "images/image_sets.h"
 #include "models/image_models.h"
 #include "plumbing/checkpoints.h"
@@ -56,7 +58,7 @@ void train(const dist::Group& world, nn::Sequential& model, const data::Dataset&
   Checkpoints checkpoints(world, settings);
   checkpoints.track(world,
                     {{"model", model}, {"optimizer", optimizer}, {"schedule", schedule}, {"data", loader}});
-  checkpoints.resume();
+  checkpoints.resume([&] { return fingerprints_of(settings); });
 
   Progress progress(world, report, steps, checkpoints.steps());
   int64_t own_images = 0;
@@ -94,6 +96,7 @@ void test(const dist::Group& world, const nn::Sequential& model, const data::Dat
       evaluate(world, images, loss_of, {.rows_per_rank = 256, .memory_budget = settings.memory_budget()});
   const double accuracy = mean_over_ranks(world, correct / seen, seen);
 
+  if (settings.epochs > 0) warn_if_worse(world, loss, std::log(classes), "guessing");
   report.set("loss", loss);
   report.set("accuracy", accuracy);
   if (world.rank() == 0) std::printf("test accuracy %.4f, loss %.4f\n", accuracy, loss);

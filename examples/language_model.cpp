@@ -2,10 +2,12 @@
 // one rank would.
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
 #include <tandem/tandem.h>
 
+#include "fingerprints.h"
 #include "models/gpt.h"
 #include "plumbing/checkpoints.h"
 #include "plumbing/metrics.h"
@@ -50,7 +52,7 @@ Gpt make_stage(const dist::Pipeline& pipeline, const Settings& settings) {
   return model;
 }
 
-void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const data::Dataset& sequences,
+void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const ByteSequences& sequences,
            const Settings& settings, Report& report) {
   dist::GradientSync sync = pipeline.gradient_sync(
       model.parameters(),
@@ -69,17 +71,17 @@ void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const
     return loss;
   });
 
-  data::Loader loader(sequences, {.batch_size = std::min(settings.batch, sequences.size()),
-                                  .drop_last = true,
-                                  .seed = settings.seed,
-                                  .shard = settings.shard(pipeline.replicas()),
-                                  .device = world.device(),
-                                  .memory_budget = settings.memory_budget()});
+  data::Loader loader(sequences.training, {.batch_size = std::min(settings.batch, sequences.training.size()),
+                                           .drop_last = true,
+                                           .seed = settings.seed,
+                                           .shard = settings.shard(pipeline.replicas()),
+                                           .device = world.device(),
+                                           .memory_budget = settings.memory_budget()});
 
   Checkpoints checkpoints(world, settings);
   checkpoints.track(world,
                     {{"model", model}, {"optimizer", optimizer}, {"schedule", schedule}, {"data", loader}});
-  checkpoints.resume();
+  checkpoints.resume([&] { return fingerprints_of(settings, sequences); });
 
   Progress progress(world, report, settings.steps, checkpoints.steps());
   RecentLosses losses(pipeline.replicas());
@@ -129,13 +131,14 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
   const ByteSequences sequences = read_byte_sequences(settings.text, settings.model.context);
 
   Gpt model = make_stage(pipeline, settings);
-  train(world, pipeline, model, sequences.training, settings, report);
+  train(world, pipeline, model, sequences, settings, report);
 
   const auto batch_loss = [&](const data::Batch& batch) {
     return Gpt::loss(pipeline.forward({.forward = std::cref(model)}, batch[0]), batch[1]);
   };
   const double loss = evaluate(pipeline.replicas(), sequences.held_out, batch_loss,
                                {.rows_per_rank = settings.batch, .memory_budget = settings.memory_budget()});
+  if (settings.steps > 0) warn_if_worse(world, loss, std::log(256), "guessing");
   const std::string text = sample(pipeline, model, settings);
 
   report.set("stages", settings.stages);

@@ -21,6 +21,8 @@ struct AutoencoderSettings : CommonSettings {
   bool shuffle = true;
   std::string init;
   std::string save;
+
+  bool ignores_momentum = false;  ///< It was given for an optimizer that has none.
 };
 
 /// The defaults are those of the small model.

@@ -5,10 +5,12 @@
 
 #include <cstdio>
 
+#include "fingerprints.h"
 #include "plumbing/checkpoints.h"
 #include "plumbing/metrics.h"
 #include "plumbing/progress.h"
 #include "text/results.h"
+#include "text/resuming.h"
 
 using namespace tandem;
 using namespace tandem::examples;
@@ -17,7 +19,8 @@ namespace {
 
 using Settings = SharedEmbeddingSettings;
 
-void train(const dist::Group& world, Trainer& trainer, const Settings& settings, Report& report) {
+void train(const dist::Group& world, Trainer& trainer, const TextTask& task, const Settings& settings,
+           Report& report) {
   const Layout& layout = trainer.layout;
   WordModels& models = trainer.models;
 
@@ -29,7 +32,7 @@ void train(const dist::Group& world, Trainer& trainer, const Settings& settings,
   if (layout.trains_cbow) checkpoints.track(world, {{"contexts", trainer.contexts}});
   if (layout.trains_classifier)
     checkpoints.track(world, {{"classifier", *models.classifier}, {"texts", trainer.texts}});
-  checkpoints.resume();
+  checkpoints.resume([&] { return fingerprints_of(settings, task); });
 
   Batches batches;
   std::vector<Tensor> losses(2, zeros({}));
@@ -86,7 +89,8 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
   const TextTask task = load_text_task(settings.task, settings.seed, settings.memory_per_model());
   Trainer trainer(world, task, settings);
 
-  train(world, trainer, settings, report);
+  warn_of_unfair_split(world, task);
+  train(world, trainer, task, settings, report);
   test(world, trainer, task, settings, report);
 
   report_tables(trainer.layout, trainer.models, report);
@@ -98,5 +102,7 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
 
 int main(int argc, char** argv) {
   Settings settings = shared_embedding_settings(argc, argv);
-  return run_job(settings, [&](const dist::Group& world, Report& report) { run(world, settings, report); });
+  return run_job(settings, [&](const dist::Group& world, Report& report) {
+    run(world, as_in_saved_run(world, settings), report);
+  });
 }

@@ -15,8 +15,12 @@ struct Autoencoder : nn::Module {
   Tensor operator()(const Tensor& x) const { return decoder(encoder(x)); }
 
   /// Samples of any shape and dtype count as rows of floats.
+  Tensor rows_of(const data::Batch& batch) const {
+    return batch[0].reshape({batch.size(), encoder.weight.size(1)}).to(DType::float32);
+  }
+
   Tensor loss(const data::Batch& batch) const {
-    const Tensor x = batch[0].reshape({batch.size(), encoder.weight.size(1)}).to(DType::float32);
+    const Tensor x = rows_of(batch);
     return mse_loss((*this)(x), x);
   }
 };

@@ -64,9 +64,11 @@ struct Classifier : nn::Module {
     return cross_entropy((*this)(texts), labels);
   }
 
+  /// NaN if the logits are not finite.
   Tensor accuracy(const dist::Fetched& texts, const Tensor& labels) const {
-    const Tensor is_right = argmax((*this)(texts), 1) == labels;
-    return mean(is_right.to(DType::float32));
+    const Tensor logits = (*this)(texts);
+    const Tensor is_right = argmax(logits, 1) == labels;
+    return mean(is_right.to(DType::float32)) + mean(logits * 0);
   }
 };
 

@@ -2,24 +2,64 @@
 
 #include <cstdio>
 
+#include "activity.h"
+
 namespace tandem::examples {
+namespace {
+
+/// The loaders' samples are made from the files that these flags name, and change with them.
+std::vector<std::string> names_that_may_change(const CommonSettings& settings) {
+  std::vector<std::string> names = settings.may_change;
+
+  for (const char* flag : {"data", "text", "labelled", "labels"}) {
+    if (settings.lets_change(flag))
+      names.insert(names.end(), {"world/data", "world/contexts", "world/texts"});
+  }
+  return names;
+}
+
+/// The library's advice names its option, which here is a flag.
+bool resume_or_advise(dist::Checkpoint& checkpoint) {
+  constexpr std::string_view option = "the checkpoint's may_change:";
+
+  try {
+    return checkpoint.resume();
+  } catch (const Error& error) {
+    std::string message = error.what();
+    if (message.find(option) == std::string::npos) throw;
+
+    for (size_t at = message.find(option); at != std::string::npos; at = message.find(option)) {
+      message.replace(at, option.size(), "--may-change");
+    }
+    throw Error(message);
+  }
+}
+
+}  // namespace
 
 Checkpoints::Checkpoints(const dist::Group& world, const CommonSettings& settings)
     : folder_(settings.checkpoint), speaks_(world.rank() == 0) {
   if (folder_.empty()) return;
 
-  checkpoint_ =
-      dist::Checkpoint(folder_, world, {.every = settings.checkpoint_every, .handle_signals = true});
+  checkpoint_ = dist::Checkpoint(folder_, world,
+                                 {.every = settings.checkpoint_every,
+                                  .handle_signals = true,
+                                  .may_change = names_that_may_change(settings)});
 }
 
 void Checkpoints::track(const dist::Group& group, const std::vector<dist::Checkpoint::Item>& items) {
   if (checkpoint_) checkpoint_->track(group, items);
 }
 
-void Checkpoints::resume() {
+void Checkpoints::resume(const std::function<dist::Fingerprints()>& fingerprints) {
   if (!checkpoint_) return;
+  activity = "resuming";
 
-  const char* start = checkpoint_->resume() ? "resuming from" : "starting at";
+  for (const auto& [name, value] : fingerprints()) {
+    checkpoint_->record(name, value);
+  }
+
+  const char* start = resume_or_advise(*checkpoint_) ? "resuming from" : "starting at";
   steps_ = checkpoint_->steps();
   if (speaks_) std::fprintf(stderr, "%s step %ld, with checkpoints in %s\n", start, steps_, folder_.c_str());
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <tandem/distributed/checkpoint.h>
@@ -8,7 +9,7 @@
 
 namespace tandem::examples {
 
-/// A dist::Checkpoint as `--checkpoint` and `--checkpoint-every` ask for it. Without them it only counts
+/// A dist::Checkpoint as `--checkpoint` and the flags that go with it ask for it. Without them it only counts
 /// steps.
 class Checkpoints {
  public:
@@ -16,8 +17,8 @@ class Checkpoints {
 
   void track(const dist::Group& group, const std::vector<dist::Checkpoint::Item>& items);
 
-  /// Says where training starts.
-  void resume();
+  /// Says where training starts. `fingerprints` may read data, so it is called only if there are checkpoints.
+  void resume(const std::function<dist::Fingerprints()>& fingerprints);
 
   /// Throws Stopped after a signal, once the checkpoint is on disk.
   void step();

@@ -27,6 +27,11 @@ double mean_over_ranks(const dist::Group& group, double mean, int64_t count) {
   return totals[0].item() / totals[1].item();
 }
 
+void RunningMean::add(const Tensor& mean, int64_t count) {
+  sum_ += mean.item() * count;
+  count_ += count;
+}
+
 double evaluate(const dist::Group& group, const data::Dataset& dataset, const Metric& metric,
                 const Evaluation& options) {
   data::Loader loader(dataset, {.batch_size = evaluation_rows(dataset, options) * group.size(),
@@ -41,23 +46,28 @@ double evaluate(const dist::Group& group, const data::Dataset& dataset, const Me
 
 double evaluate(const dist::Group& group, data::Loader loader, const Metric& metric) {
   const NoGrad no_grad;
-  double sum = 0;
-  int64_t count = 0;
+  RunningMean values;
 
   for (const data::Batch& batch : loader) {
     const Tensor value = metric(batch);
-    if (!value.defined() || batch.size() == 0) continue;
-
-    sum += value.item() * batch.size();
-    count += batch.size();
+    if (value.defined() && batch.size() > 0) values.add(value, batch.size());
   }
 
-  const double mean = mean_over_ranks(group, count > 0 ? sum / count : 0, count);
+  const double mean = values.over_ranks(group);
   if (!std::isfinite(mean)) {
     throw Error("the model's loss is " + std::string(std::isnan(mean) ? "NaN" : "infinite") +
                 ": training diverged, or the data holds values that are not finite");
   }
   return mean;
+}
+
+void warn_if_worse(const dist::Group& group, double loss, double baseline, const char* doing) {
+  if (loss <= baseline || group.rank() != 0) return;
+
+  std::fprintf(
+      stderr,
+      "warning: the loss of %.4g is worse than the %.4g of %s; check the data and --lr, or train longer\n",
+      loss, baseline, doing);
 }
 
 void report_skipped_steps(const dist::Group& group, const dist::GradientSync& sync, Report& report) {

@@ -1,13 +1,17 @@
 #include "program.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include <tandem/core/factories.h>
 #include <tandem/core/random.h>
 #include <tandem/core/settings.h>
 #include <tandem/distributed/init.h>
+
+#include "activity.h"
 
 namespace tandem::examples {
 namespace {
@@ -62,7 +66,16 @@ dist::Group start_ranks(const CommonSettings& settings) {
                      .threads = static_cast<int>(settings.threads)});
 }
 
+void flush_results() {
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return;
+  throw Error(std::string("cannot write the results to standard output: ") + std::strerror(errno));
+}
+
 }  // namespace
+
+bool CommonSettings::lets_change(const std::string& name) const {
+  return std::ranges::count(may_change, name) > 0;
+}
 
 Shard CommonSettings::shard(const dist::Group& team) const {
   if (parts.empty()) return team.shard();
@@ -95,7 +108,10 @@ int run_job(CommonSettings& settings, const Job& job) {
     report.plot_results();
 
     if (world.rank() == 0 && !settings.report.empty()) write_file(settings.report, report.json());
+    flush_results();
     return 0;
+  } catch (const OutOfMemory& error) {
+    return dist::report_failure(OutOfMemory(std::string("while ") + activity.load() + ": " + error.what()));
   } catch (const std::exception& error) {
     return dist::report_failure(error);
   }

@@ -23,10 +23,13 @@ struct CommonSettings {
   std::string report;
   std::string logdir;
   std::vector<int64_t> parts;
+  std::vector<std::string> may_change;
 
   bool ranks_were_given = false;
   int64_t least_ranks = 0;  ///< Raises the default number of ranks.
   int64_t own_part = 1;     ///< Of `parts`, once the ranks have started.
+
+  bool lets_change(const std::string& name) const;
 
   /// For a loader, in bytes.
   int64_t memory_budget() const { return memory_megabytes << 20; }
@@ -43,7 +46,7 @@ struct Stopped {
 using Job = std::function<void(const dist::Group& world, Report& report)>;
 
 /// Starts the ranks, runs `job` on each, seeded alike, and writes rank 0's report. Returns the exit status: 1
-/// if the job failed.
+/// if the job failed, or its results could not be written.
 int run_job(CommonSettings& settings, const Job& job);
 
 }  // namespace tandem::examples

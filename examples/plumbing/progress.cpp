@@ -9,6 +9,8 @@
 
 #include <tandem/core/factories.h>
 
+#include "activity.h"
+
 namespace tandem::examples {
 namespace {
 
@@ -63,7 +65,9 @@ Progress::Progress(const dist::Group& world, const dist::Group& team, Report& re
       is_simulated_(device_name(world.device()).ends_with("(simulated)")),
       curve_(report, world.device(), steps),
       monitor_(world, team),
-      start_(now()) {}
+      start_(now()) {
+  activity = "training";
+}
 
 void Progress::advance(const Tensor& loss, int64_t samples) {
   monitor_.step(samples);
@@ -96,6 +100,7 @@ double Progress::finish() {
   report_.set_summary(summary);
 
   if (shows_) show(seconds, formatted("0:00 left  took %.2f s\n", seconds) + to_string(summary));
+  activity = "saving and evaluating";
   return seconds;
 }
 

@@ -83,9 +83,14 @@ ByteSequences read_byte_sequences(const std::string& path, int64_t context) {
   const int64_t stride = count / held_out;
   const auto held_out_before = [=](int64_t index) { return std::min(index / (stride - 1) + 1, held_out); };
 
+  const auto read_bytes = [text](int64_t first, const data::Batch& rows) {
+    text.read(first, rows.size(), rows[0].data<uint8_t>());
+  };
+
   return {.training = sequences(text, context, count - held_out,
                                 [=](int64_t index) { return index + held_out_before(index); }),
-          .held_out = sequences(text, context, held_out, [=](int64_t index) { return index * stride; })};
+          .held_out = sequences(text, context, held_out, [=](int64_t index) { return index * stride; }),
+          .bytes = data::from_ranges(text.size, {{.dtype = DType::uint8}}, read_bytes)};
 }
 
 std::string printable(std::string_view bytes) {

@@ -12,6 +12,7 @@ namespace tandem::examples {
 struct ByteSequences {
   data::Dataset training;
   data::Dataset held_out;  ///< Up to 256 samples from all over the text, and at most one in ten.
+  data::Dataset bytes;     ///< The whole text, a byte to a row.
 };
 
 /// Of the file's bytes as they are, or with no `path`, of WordNet's glosses, one on each line.

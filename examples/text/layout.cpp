@@ -27,7 +27,8 @@ Layout::Layout(const dist::Group& world, const LayoutOptions& options, int64_t t
       trains_cbow(world.rank() < cbow_ranks(world, options.teams) || together),
       trains_classifier(!trains_cbow || together),
       share(options.share),
-      sharded(world.size() > 1 && shards(options.tables, table_bytes)),
+      // Two teams of one rank that share nothing have nobody to divide a table with.
+      sharded(world.size() > (share || together ? 1 : 2) && shards(options.tables, table_bytes)),
       // With two ranks, CBOW's keeps its output table, which saves half the traffic.
       world_owns_all(sharded && share && world.size() > 2),
       world(world),

@@ -6,6 +6,7 @@
 #include <tandem/data/loader.h>
 
 #include "contexts.h"
+#include "plumbing/activity.h"
 #include "wordnet.h"
 
 namespace tandem::examples {
@@ -17,6 +18,7 @@ constexpr int64_t text_length = 32;
 struct Source {
   std::string name;
   data::Corpus corpus;
+  HoldingOut holding_out = HoldingOut::tenth;
 };
 
 Split<Texts> split(const Source& source) {
@@ -24,7 +26,8 @@ Split<Texts> split(const Source& source) {
     throw Error(source.name + " has " + std::to_string(source.corpus.size()) +
                 " lines of text, but needs at least 10, since every tenth is held out");
   }
-  return {Texts::training(source.corpus), Texts::held_out(source.corpus)};
+  return {Texts::training(source.corpus, source.holding_out),
+          Texts::held_out(source.corpus, source.holding_out)};
 }
 
 void check_labels_repeat(const Source& source) {
@@ -101,22 +104,29 @@ data::Dataset random_rows(const data::Dataset& rows, int64_t count, uint64_t see
 }  // namespace
 
 TextTask load_text_task(const TextTaskOptions& options, uint64_t seed, int64_t memory) {
-  const Source labelled = options.labelled.empty()
-                              ? Source{"WordNet", data::Corpus(read_wordnet())}
-                              : Source{options.labelled, data::Corpus(options.labelled, {.labelled = true})};
+  Source labelled = options.labelled.empty()
+                        ? Source{"WordNet", data::Corpus(read_wordnet())}
+                        : Source{options.labelled, data::Corpus(options.labelled, {.labelled = true})};
+  const LabelSurvey labels = survey_labels(labelled.corpus, options.holding_out);
+  labelled.holding_out = labels.holding_out;
+
   const Split<Texts> texts = split(labelled);
   check_labels_repeat(labelled);
 
   std::vector<Source> sources = {labelled};
   if (!options.text.empty()) sources.push_back({options.text, data::Corpus(options.text)});
 
+  activity = "counting words";
   const data::Vocabulary vocabulary = vocabulary_of(sources);
 
+  activity = "making the samples and the models";
   TextTask task = {.vocabulary = vocabulary,
                    .classes = labelled.corpus.classes(),
                    .contexts = contexts_of(sources.back(), vocabulary, memory),
                    .texts = {labelled_rows(texts.training, vocabulary, memory * 9 / 10),
-                             labelled_rows(texts.held_out, vocabulary, memory / 10)}};
+                             labelled_rows(texts.held_out, vocabulary, memory / 10)},
+                   .labels = labels};
+  if (!options.text.empty()) task.text = sources.back().corpus;
 
   if (options.labels > 0)
     task.texts.training = random_rows(task.texts.training, options.labels, seed, memory);

@@ -3,15 +3,19 @@
 #include <tandem/data/dataset.h>
 #include <tandem/data/vocabulary.h>
 
+#include "labels.h"
+
 namespace tandem::examples {
 
 struct TextTaskOptions {
   std::string text = {};      ///< Files for CBOW. Without one, it learns from the labelled texts.
   std::string labelled = {};  ///< Files of label, tab, text. Without one, WordNet's glosses.
   int64_t labels = 0;         ///< The classifier trains on this many random rows, or on all if 0.
+
+  std::optional<HoldingOut> holding_out = {};  ///< Of the labelled texts. By default it suits their labels.
 };
 
-/// Every tenth text is held out.
+/// One text in ten is held out.
 template <class Part>
 struct Split {
   Part training;
@@ -25,6 +29,9 @@ struct TextTask {
 
   Split<data::Dataset> contexts;  ///< As `cbow_contexts` describes them.
   Split<data::Dataset> texts;     ///< The first words, as int32 [32] with padding, and an int64 label.
+
+  LabelSurvey labels;
+  std::optional<data::Corpus> text = {};  ///< CBOW's, if it has its own.
 };
 
 /// A model's samples stay on disk, to be streamed, if they would take more than `memory` bytes.

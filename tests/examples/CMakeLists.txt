@@ -10,10 +10,16 @@ add_dependencies(example_runs autoencoder image_classifier language_model shared
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tandem_test_program(examples_tests ${sources})
 target_link_libraries(examples_tests PRIVATE example_runs example_support)
+add_dependencies(examples_tests tandem_tool)
 
-tandem_cpu_test(examples.cpu COMMAND examples_tests --test-suite-exclude=gpu*,slow*)
+tandem_cpu_test(examples.cpu COMMAND examples_tests --test-suite-exclude=gpu*,slow*,limited)
 tandem_cuda_test(examples.cuda COMMAND examples_tests --device=cuda --test-suite=gpu)
 tandem_cuda_test(examples.4-gpus GPUS 4 COMMAND examples_tests --device=cuda --test-suite=gpus)
+
+# The sanitizers need more memory than it allows.
+if(NOT TANDEM_SANITIZE)
+  tandem_cpu_test(examples.out_of_memory COMMAND examples_tests --test-suite=limited)
+endif()
 
 if(TANDEM_WITH_CUDA AND TANDEM_SIMULATOR)
   tandem_cuda_test(examples.memory_limit SIMULATED COMMAND examples_tests --test-suite=gpu-memory)

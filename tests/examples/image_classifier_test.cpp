@@ -75,6 +75,10 @@ TEST_CASE("image_classifier learns from IDX files, and two ranks resume to an un
   CHECK(contains(resumed.output, "resuming from step 11"));
   check_same_weights(folder.path("resumed"), folder.path("unbroken"), 0);
   CHECK(load(folder.path("resumed")).at("2.conv.weight").shape() == Shape{64, 32, 3, 3});
+
+  check_refused(with_checkpoints + " --batch 20", 1, "batch has changed from '10' to '20'");
+  write_idx(folder, "train", 101);
+  check_refused(with_checkpoints, 1, "world/data has changed");
 }
 
 TEST_CASE("image_classifier recognises CIFAR-10's batches") {

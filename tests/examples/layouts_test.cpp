@@ -43,7 +43,9 @@ class SmallJob {
 
     const std::vector<int64_t> checksums = run.integers("table_checksums");
     if (!contains(flags_, "--no-share")) CHECK(std::set(checksums.begin(), checksums.end()).size() == 1);
-    CHECK(run.text("tables") == (contains(layout, "sharded") ? "sharded" : "replicated"));
+
+    const bool has_lone_owners = contains(flags_, "--no-share") && contains(layout, "--teams 1,1");
+    CHECK(run.text("tables") == (contains(layout, "sharded") && !has_lone_owners ? "sharded" : "replicated"));
 
     for (const std::string result :
          {"cbow_loss", "accuracy", "cbow_training_loss", "classifier_training_loss"}) {

@@ -30,6 +30,19 @@ std::string repeated(const std::string& text, int count) {
   return all;
 }
 
+/// Each text is its line's number.
+data::Corpus numbered_lines(int64_t lines, int64_t classes, const std::function<int64_t(int64_t)>& label_of) {
+  data::LabelledText rows;
+  for (int64_t line = 0; line < lines; ++line) {
+    rows.texts.push_back(std::to_string(line));
+    rows.labels.push_back(label_of(line));
+  }
+  for (int64_t label = 0; label < classes; ++label) {
+    rows.classes.push_back(std::to_string(1000 + label));
+  }
+  return data::Corpus(rows);
+}
+
 }  // namespace
 
 TEST_CASE("a context is four words a side, and never crosses into another text") {
@@ -66,6 +79,53 @@ TEST_CASE("every tenth text is held out, and adds nothing to the vocabulary") {
   CHECK(task.classes.at(held_out[1].item<int64_t>()) == "unseen");
   CHECK_EQUAL(held_out[0][0].slice(0, 0, 3), tensor({1, 1, 0}));
   CHECK_FALSE(task.vocabulary.id("rare"));
+}
+
+TEST_CASE("labels that come in turn are all trained on and all held out") {
+  for (const int64_t period : {2, 4, 5, 6, 10, 20, 100}) {
+    CAPTURE(period);
+    const data::Corpus corpus =
+        numbered_lines(period * 200, period, [=](int64_t line) { return line % period; });
+    const Texts held_out = Texts::held_out(corpus, survey_labels(corpus, {}).holding_out);
+
+    std::vector<int> counts(period);
+    held_out.read(0, held_out.size(), [&](std::string_view, int64_t label) { ++counts[label]; });
+    CHECK(std::ranges::min(counts) >= 10);
+    CHECK(std::ranges::max(counts) <= 30);
+  }
+}
+
+TEST_CASE("every tenth line stays held out unless that is unfair to a class") {
+  const auto staggers = [](int64_t lines, int64_t classes, const std::function<int64_t(int64_t)>& label_of) {
+    return survey_labels(numbered_lines(lines, classes, label_of), {}).holding_out == HoldingOut::staggered;
+  };
+
+  CHECK(staggers(20, 10, [](int64_t line) { return line % 10; }));
+  CHECK(staggers(30, 2, [](int64_t line) { return line % 2; }));
+  CHECK(staggers(1000, 2, [](int64_t line) { return line / 5 % 2; }));
+
+  CHECK_FALSE(staggers(1000, 3, [](int64_t line) { return line % 3; }));
+  CHECK_FALSE(staggers(1000, 143, [](int64_t line) { return line / 7; }));
+  CHECK(survey_labels(data::Corpus(read_wordnet()), {}).holding_out == HoldingOut::tenth);
+
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    const std::vector<int64_t> labels = Generator(seed).integers({500}, 0, 2 + seed).to_vector<int64_t>();
+    CHECK_FALSE(staggers(500, 2 + seed, [&](int64_t line) { return labels[line]; }));
+  }
+}
+
+TEST_CASE("a staggered split has each line in one part, from wherever it is read") {
+  const data::Corpus corpus = numbered_lines(237, 1, [](int64_t) { return 0; });
+  std::multiset<std::string> seen;
+
+  for (const Texts& part :
+       {Texts::training(corpus, HoldingOut::staggered), Texts::held_out(corpus, HoldingOut::staggered)}) {
+    for (int64_t i = 0; i < part.size(); ++i) {
+      part.read(i, 1, [&](std::string_view text, int64_t) { seen.emplace(text); });
+    }
+  }
+  CHECK(seen.size() == 237);
+  CHECK(std::set(seen.begin(), seen.end()).size() == 237);
 }
 
 TEST_CASE("a few labels are drawn from all of a sorted file") {

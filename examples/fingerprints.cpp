@@ -1,0 +1,51 @@
+#include "fingerprints.h"
+
+#include <charconv>
+
+#include <tandem/data/fingerprint.h>
+
+namespace tandem::examples {
+namespace {
+
+/// The shortest that reads back as the same number.
+template <class Number>
+std::string decimal(Number number) {
+  char digits[32];
+  return {digits, std::to_chars(digits, std::end(digits), number).ptr};
+}
+
+}  // namespace
+
+dist::Fingerprints fingerprints_of(const AutoencoderSettings& settings) {
+  dist::Fingerprints all = {{"seed", decimal(settings.seed)},
+                            {"shuffle", settings.shuffle ? "yes" : "no"},
+                            {"lr", decimal(settings.lr)},
+                            {"weight_decay", decimal(settings.weight_decay)}};
+
+  if (settings.optimizer == "sgd") all["momentum"] = decimal(settings.momentum);
+  return all;
+}
+
+// Epochs are counted in steps here, so another batch would make more or fewer of them.
+dist::Fingerprints fingerprints_of(const ImageClassifierSettings& settings) {
+  return {{"seed", decimal(settings.seed)}, {"lr", decimal(settings.lr)}, {"batch", decimal(settings.batch)}};
+}
+
+dist::Fingerprints fingerprints_of(const LanguageModelSettings& settings, const ByteSequences& sequences) {
+  return {{"seed", decimal(settings.seed)},
+          {"lr", decimal(settings.lr)},
+          {"heads", decimal(settings.model.heads)},
+          {"text", data::fingerprint(sequences.bytes)}};
+}
+
+dist::Fingerprints fingerprints_of(const SharedEmbeddingSettings& settings, const TextTask& task) {
+  return {{"seed", decimal(settings.seed)},
+          {"labelled", task.labels.fingerprint},
+          {"labels", settings.task.labels > 0 ? decimal(settings.task.labels) : "all"},
+          {"held_out", to_string(task.labels.holding_out)},
+          {"text", task.text ? data::fingerprint(*task.text) : "the classifier's texts"},
+          {"vocabulary", data::fingerprint(task.vocabulary)},
+          {"classes", data::fingerprint(task.classes)}};
+}
+
+}  // namespace tandem::examples
