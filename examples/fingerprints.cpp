@@ -43,7 +43,7 @@ dist::Fingerprints fingerprints_of(const SharedEmbeddingSettings& settings, cons
           {"labelled", task.labels.fingerprint},
           {"labels", settings.task.labels > 0 ? decimal(settings.task.labels) : "all"},
           {"held_out", to_string(task.labels.holding_out)},
-          {"text", task.text ? data::fingerprint(*task.text) : "the classifier's texts"},
+          {"text", task.text_fingerprint},
           {"vocabulary", data::fingerprint(task.vocabulary)},
           {"classes", data::fingerprint(task.classes)}};
 }

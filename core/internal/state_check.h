@@ -32,9 +32,8 @@ void throw_mismatches(const std::string& receiver, const std::vector<std::string
 /// Throws what `load_state_dict` would, but changes nothing.
 using StateCheck = std::function<void(const StateDict& state)>;
 
-/// The check of a module or optimizer, which may then be given stand-ins (see parts.h). There is none if its
-/// class overrides `load_state_dict` to do anything with a state but pass it on. That is found by loading an
-/// empty state, the probe, which must arrive at the library's own `load_state_dict` without an exception.
+/// The check of a module or optimizer that does not override `load_state_dict`, which may then be given
+/// stand-ins (see parts.h). It is fetched by loading an empty state, the probe.
 StateCheck probe_for_check(Stateful& object);
 
 /// What those start with. If `state` is the probe, it hands `check` over, and there is nothing to load.

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <zlib.h>
+#include "line_digest.h"
 
 namespace tandem::examples {
 namespace {
@@ -64,28 +64,23 @@ class Tally {
   std::vector<Class> classes_;
 };
 
-uLong with_cell(uLong crc, std::string_view text, Bytef ending) {
-  if (!text.empty()) crc = crc32_z(crc, reinterpret_cast<const Bytef*>(text.data()), text.size());
-  return crc32_z(crc, &ending, 1);
-}
-
 }  // namespace
 
 LabelSurvey survey_labels(const data::Corpus& corpus, std::optional<HoldingOut> given) {
   Tally tenth(corpus, HoldingOut::tenth), staggered(corpus, HoldingOut::staggered);
   int64_t place = 0;
-  uLong crc = 0;
+  LineDigest digest;
 
   corpus.read(0, corpus.size(), [&](std::string_view text, int64_t label) {
     tenth.add(place, label);
     staggered.add(place++, label);
-    crc = with_cell(with_cell(crc, corpus.classes()[label], '\t'), text, '\n');
+    digest.add(text, corpus.classes()[label]);
   });
 
   const bool staggers = tenth.is_unfair() && staggered.skew() < tenth.skew();
   return {.holding_out = given.value_or(staggers ? HoldingOut::staggered : HoldingOut::tenth),
           .is_unfair = staggers && given == HoldingOut::tenth,
-          .fingerprint = std::to_string(corpus.size()) + " lines, " + std::to_string(crc)};
+          .fingerprint = digest.fingerprint()};
 }
 
 }  // namespace tandem::examples

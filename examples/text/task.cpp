@@ -6,6 +6,7 @@
 #include <tandem/data/loader.h>
 
 #include "contexts.h"
+#include "line_digest.h"
 #include "plumbing/activity.h"
 #include "wordnet.h"
 
@@ -19,6 +20,7 @@ struct Source {
   std::string name;
   data::Corpus corpus;
   HoldingOut holding_out = HoldingOut::tenth;
+  LineDigest counted = {};
 };
 
 Split<Texts> split(const Source& source) {
@@ -39,12 +41,15 @@ void check_labels_repeat(const Source& source) {
   }
 }
 
-data::Vocabulary vocabulary_of(const std::vector<Source>& sources) {
+data::Vocabulary vocabulary_of(std::vector<Source>& sources) {
   data::WordCounts counts;
 
-  for (const Source& source : sources) {
+  for (Source& source : sources) {
     const Texts texts = split(source).training;
-    texts.read(0, texts.size(), [&](std::string_view text, int64_t) { counts.add(text); });
+    texts.read(0, texts.size(), [&](std::string_view text, int64_t) {
+      counts.add(text);
+      source.counted.add(text);
+    });
   }
   return data::Vocabulary(counts, {.min_count = min_count});
 }
@@ -126,7 +131,7 @@ TextTask load_text_task(const TextTaskOptions& options, uint64_t seed, int64_t m
                    .texts = {labelled_rows(texts.training, vocabulary, memory * 9 / 10),
                              labelled_rows(texts.held_out, vocabulary, memory / 10)},
                    .labels = labels};
-  if (!options.text.empty()) task.text = sources.back().corpus;
+  if (!options.text.empty()) task.text_fingerprint = sources.back().counted.fingerprint();
 
   if (options.labels > 0)
     task.texts.training = random_rows(task.texts.training, options.labels, seed, memory);

@@ -31,7 +31,7 @@ struct TextTask {
   Split<data::Dataset> texts;     ///< The first words, as int32 [32] with padding, and an int64 label.
 
   LabelSurvey labels;
-  std::optional<data::Corpus> text = {};  ///< CBOW's, if it has its own.
+  std::string text_fingerprint = "none";  ///< Of the lines that CBOW trains on, if it has its own.
 };
 
 /// A model's samples stay on disk, to be streamed, if they would take more than `memory` bytes.

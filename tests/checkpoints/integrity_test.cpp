@@ -38,7 +38,7 @@ struct ManyParameters : nn::Module {
 
 TEST_CASE("a stray write into a file that is being saved fails the save") {
   const ScratchFolder folder;
-  const auto values = std::make_shared<const detail::InputFile>(folder.write("values", "12345678"));
+  auto values = std::make_shared<const detail::InputFile>(folder.write("values", "12345678"));
 
   // This tensor is read once the header has been written.
   const auto scribble_and_open = [&] {

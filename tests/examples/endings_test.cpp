@@ -31,12 +31,12 @@ TEST_CASE("without its standard descriptors, a job writes the files that it woul
   const std::string job = "autoencoder --device cpu --ranks 2 --epochs 1";
   const Reported expected(job + " --save " + folder.path("expected"));
 
-  for (const std::string launcher : {"", "tandem run --nproc-per-node 2 -- "}) {
+  for (const std::string& command : {job, "tandem run --nproc-per-node 2 -- " + job}) {
     const ScratchFolder own;
-    const std::string files = " --checkpoint-every 10 --checkpoint " + own.path("run") + " --logdir " +
-                              own.path("log") + " --save " + own.path("weights");
+    const std::string with_files = command + " --checkpoint-every 10 --checkpoint " + own.path("run") +
+                                   " --logdir " + own.path("log") + " --save " + own.path("weights");
 
-    CHECK(Run("{ " + launcher + job + files + " <&- >&- 2>&-; }").status == 1);
+    CHECK(Run("{ " + with_files + " <&- >&- 2>&-; }").status == 1);
     check_same_weights(own.path("weights"), folder.path("expected"), 0);
 
     CHECK(Run("tandem inspect --verify " + own.path("run")).status == 0);
