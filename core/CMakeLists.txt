@@ -21,6 +21,8 @@ tandem_module(core SOURCES
   detail/mode.cpp
   detail/strided.cpp
   internal/allocator.cpp
+  internal/cause.cpp
+  internal/descriptors.cpp
   internal/file.cpp
   internal/graph_cache.cpp
   internal/graph_inputs.cpp
