@@ -7,6 +7,7 @@
 
 #include <tandem/data/batch.h>
 #include <tandem/data/samples.h>
+#include <tandem/data/table_options.h>
 
 namespace tandem::detail {
 struct DatasetImpl;
@@ -60,6 +61,9 @@ Dataset from_tensors(const std::vector<Tensor>& tensors);
 /// The rows of a file, of all data files in a folder, or of those that match a pattern such as "rows/*.npy".
 /// They stay on disk, and a Loader streams them.
 Dataset open(const std::string& path);
+
+/// The same for tables. With any option, a single file of an unknown name is taken for one.
+Dataset open(const std::string& path, const TableOptions& options);
 
 /// Samples that are best read many in a row. A Loader streams them as it does files.
 Dataset from_ranges(int64_t size, std::vector<Field> fields, RangeReader read);

@@ -122,7 +122,13 @@ void decode_elements(void* elements, const void* stored, int64_t count, StoredTy
 }
 
 void read_elements(const Tensor& destination, const InputFile& file, int64_t offset, StoredType type) {
-  if (type.is_native()) return file.read(destination.raw_data(), destination.nbytes(), offset);
+  const auto read = std::bind_front(&InputFile::read, &file);
+  read_elements(destination, std::ref(read), file.path(), offset, type);
+}
+
+void read_elements(const Tensor& destination, const ByteReader& read, const std::string& path, int64_t offset,
+                   StoredType type) {
+  if (type.is_native()) return read(destination.raw_data(), destination.nbytes(), offset);
 
   // In pieces, so that a wide file needs no more memory than its tensor.
   std::byte stored[64 << 10];
@@ -133,8 +139,8 @@ void read_elements(const Tensor& destination, const InputFile& file, int64_t off
     const int64_t count = std::min(piece, destination.numel() - first);
     const int64_t start = offset + first * type.bytes;
 
-    file.read(stored, count * type.bytes, start);
-    decode_elements(elements + first * size_of(destination.dtype()), stored, count, type, file.path(), start);
+    read(stored, count * type.bytes, start);
+    decode_elements(elements + first * size_of(destination.dtype()), stored, count, type, path, start);
   }
 }
 

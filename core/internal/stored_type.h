@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include <tandem/core/internal/file.h>
 #include <tandem/core/tensor.h>
 
@@ -30,6 +32,11 @@ void decode_elements(void* elements, const void* stored, int64_t count, StoredTy
 
 /// Fills a contiguous CPU tensor of the type's dtype with the numbers that start at `offset`.
 void read_elements(const Tensor& destination, const InputFile& file, int64_t offset, StoredType type);
+
+/// The same for a file whose bytes only `read` can give. Errors name `path`.
+using ByteReader = std::function<void(void* destination, int64_t bytes, int64_t offset)>;
+void read_elements(const Tensor& destination, const ByteReader& read, const std::string& path, int64_t offset,
+                   StoredType type);
 
 /// Reads a row-major array that starts at `offset`.
 Tensor read_tensor(const InputFile& file, int64_t offset, StoredType type, const Shape& shape);
