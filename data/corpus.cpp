@@ -2,6 +2,7 @@
 
 #include <tandem/data/corpus.h>
 #include <tandem/data/formats/text_file.h>
+#include <tandem/data/internal/file_names.h>
 #include <tandem/data/internal/find_files.h>
 
 namespace tandem::data {
@@ -17,26 +18,49 @@ struct Corpus::Impl {
 namespace {
 
 bool is_text_file(std::string_view name) {
-  return name.ends_with(".txt");
+  return without_gz(name).ends_with(".txt");
 }
 
 bool is_labelled_file(std::string_view name) {
-  return name.ends_with(".tsv") || is_text_file(name);
+  return without_gz(name).ends_with(".tsv") || is_text_file(name);
+}
+
+bool is_csv_file(std::string_view name) {
+  return unpacked_name(name).ends_with(".csv");
+}
+
+void check_corpus_options(const CorpusOptions& options) {
+  if (!options.labelled &&
+      (options.header || options.label_column || options.text_column || options.multiline)) {
+    fail("corpus: the options header, label_column, text_column and multiline are for labelled text");
+  }
+
+  for (const std::optional<Column>& column : {options.label_column, options.text_column}) {
+    if (column && column->name && options.header == false) {
+      fail("corpus: the column '", *column->name, "' is chosen by name, but the option header is false");
+    }
+  }
 }
 
 }  // namespace
 
 Corpus::Corpus(const std::string& path, const CorpusOptions& options) {
-  const auto impl = std::make_shared<Impl>();
-  Labels labels;
+  check_corpus_options(options);
 
-  const std::vector<std::string> files = find_files(path, options.labelled ? is_labelled_file : is_text_file);
+  const std::vector<std::string> files =
+      options.labelled ? find_files(path, is_labelled_file, is_csv_file) : find_files(path, is_text_file);
   if (files.empty()) fail(path, ": it has no ", options.labelled ? ".tsv or " : "", ".txt files");
 
+  const auto impl = std::make_shared<Impl>();
+  const auto scratch = std::make_shared<ScratchFile>();
+  Labels labels;
+
   for (const std::string& file : files) {
-    const int64_t before = impl->ends.empty() ? 0 : impl->ends.back();
-    impl->ends.push_back(before +
-                         impl->files.emplace_back(file, options.labelled ? &labels : nullptr).size());
+    impl->files.emplace_back(Contents(file, scratch), options, labels);
+  }
+  for (TextFile& file : impl->files) {
+    file.reconsider_header(labels);
+    impl->ends.push_back((impl->ends.empty() ? 0 : impl->ends.back()) + file.size());
   }
 
   impl->in_memory.classes = labels.sorted();

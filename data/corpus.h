@@ -2,13 +2,24 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
+#include <tandem/data/table_options.h>
 #include <tandem/data/text.h>
 
 namespace tandem::data {
 
 struct CorpusOptions {
   bool labelled = false;  ///< Each line is a label, a tab and a text.
+
+  // For labelled files. What is not given is taken from the file, which is refused if it leaves that in
+  // doubt.
+
+  std::optional<bool> header = {};          ///< A line of names precedes the rows.
+  std::optional<Column> label_column = {};  ///< Without `text_column`, the rest of the line is the text.
+  std::optional<Column> text_column = {};
+  std::optional<bool> multiline =
+      {};  ///< A text in quotes may span lines, as pandas and spreadsheets write it.
 };
 
 /// Numbered texts, which stay on disk however many they are. Copies of a Corpus share their index.

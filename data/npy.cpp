@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -15,23 +14,18 @@ using namespace detail;
 
 namespace {
 
-std::string bytes_at(const InputFile& file, int64_t offset, int64_t count) {
-  std::string bytes(count, '\0');
-  file.read(bytes.data(), count, offset);
-  return bytes;
-}
-
 struct Range {
   int64_t start;
   int64_t size;
 };
 
 /// Checks the bytes that open the file, which say where its header lies.
-Range find_npy_header(const InputFile& file) {
+Range find_npy_header(ContentsReader& reader) {
   constexpr int64_t longest_opening = 12;
   constexpr int64_t longest_header = 1 << 20;
 
-  const std::string opening = bytes_at(file, 0, std::min(longest_opening, file.size()));
+  const Contents& file = reader.contents();
+  const std::string opening = reader.bytes_at(0, longest_opening);
   if (opening.starts_with("PK")) fail(file.path(), ": it is a zip or .npz archive; unpack its .npy files");
   if (!opening.starts_with("\x93NUMPY")) fail(file.path(), ": it is not a .npy file, as numpy.save writes");
   if (opening.size() < longest_opening) fail(file.path(), ": it is cut off after ", file.size(), " bytes");
@@ -74,9 +68,10 @@ StoredType npy_stored_type(const std::string& descr, const std::string& path) {
   return type;
 }
 
-StoredArray find_array(const InputFile& file) {
-  const Range range = find_npy_header(file);
-  const NpyHeader header = parse_npy_header(bytes_at(file, range.start, range.size), file.path());
+StoredArray find_array(const Contents& file) {
+  ContentsReader reader(file);
+  const Range range = find_npy_header(reader);
+  const NpyHeader header = parse_npy_header(reader.bytes_at(range.start, range.size), file.path());
 
   StoredArray array = {.offset = range.start + range.size,
                        .type = npy_stored_type(header.descr, file.path()),
@@ -89,18 +84,22 @@ StoredArray find_array(const InputFile& file) {
 }  // namespace
 
 Tensor read_npy(const std::string& path) {
-  const InputFile file(path);
+  const Contents file(path);
   const StoredArray array = find_array(file);
-  if (!array.column_major) return read_tensor(file, array.offset, array.type, array.shape);
-
   Tensor rows = empty(array.shape, {.dtype = array.type.dtype()});
-  if (rows.numel() > 0) array_rows(file, array).read(0, {rows});
+
+  if (!array.column_major) {
+    ContentsReader reader(file);
+    read_elements(rows, reader, array.offset, array.type);
+  } else if (rows.numel() > 0) {
+    array_rows(file, array).read(0, {rows});
+  }
   return rows;
 }
 
 }  // namespace tandem::data
 
-tandem::detail::RowFile tandem::detail::open_npy(const std::string& path) {
-  const InputFile file(path);
+tandem::detail::RowFile tandem::detail::open_npy(const std::string& path, const OpenContext& context) {
+  const Contents file(path, context.scratch);
   return array_rows(file, data::find_array(file));
 }

@@ -8,7 +8,9 @@
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/data/dataset.h>
+#include <tandem/data/formats/csv_options.h>
 #include <tandem/data/formats/formats.h>
+#include <tandem/data/internal/file_names.h>
 #include <tandem/data/internal/find_files.h>
 #include <tandem/data/internal/rows.h>
 
@@ -25,7 +27,7 @@ std::string format_names() {
   for (const FileFormat& format : file_formats()) {
     names += text(names.empty() ? "" : ", ", format.name);
   }
-  return names;
+  return names + "; .npy, .csv, .tsv and IDX with or without .gz";
 }
 
 /// Whether a file begins as one of NumPy's, whatever its name.
@@ -37,16 +39,24 @@ bool is_from_numpy(const std::string& path) {
   return opening == "\x93NUMPY" || opening.starts_with("PK\3\4");
 }
 
-RowFile open_file(const std::string& path) {
-  if (const FileFormat* format = format_of(lower_case_name(path))) return format->open(path);
-  if (is_from_numpy(path)) return open_npy(path);
+RowFile open_file(const std::string& path, const OpenContext& context) {
+  const FileFormat* format = format_of(lower_case_name(path));
 
-  fail(path, ": its name is not that of a data file; the formats are ", format_names());
+  if (is_any_given(context.table)) {
+    if (format == nullptr || format->open == open_csv) return open_csv(path, context);
+    fail(path, ": options for tables were given, but its format is ", format->name);
+  }
+
+  if (format != nullptr) return format->open(path, context);
+  if (is_from_numpy(path)) return open_npy(path, context);
+
+  fail(path, ": its name is not that of a data file; the formats are ", format_names(),
+       ". If it is a table in plain text, set the option delimiter");
 }
 
 /// Several at a time, since opening waits for the disk, or scans a file to index it. Each process starts at a
 /// file of its own, so that ranks share the scanning.
-std::vector<RowFile> open_files(const Paths& paths) {
+std::vector<RowFile> open_files(const Paths& paths, const OpenContext& context) {
   constexpr size_t most_threads = 4;
 
   std::vector<RowFile> files(paths.size());
@@ -58,7 +68,7 @@ std::vector<RowFile> open_files(const Paths& paths) {
     for (size_t turn = claimed++; turn < paths.size(); turn = claimed++) {
       const size_t i = (start + turn) % paths.size();
       try {
-        files[i] = open_file(paths[i]);
+        files[i] = open_file(paths[i], context);
       } catch (...) {
         errors[i] = std::current_exception();
       }
@@ -98,8 +108,8 @@ void check_alike(const std::vector<RowFile>& files, const Paths& paths) {
 /// The rows of several files, one after the other.
 class Shards {
  public:
-  explicit Shards(const Paths& paths) {
-    std::vector<RowFile> files = open_files(paths);
+  Shards(const Paths& paths, const TableOptions& options) {
+    std::vector<RowFile> files = open_files(paths, {.table = options});
     check_alike(files, paths);
     fields_ = files.front().fields;
 
@@ -132,10 +142,16 @@ class Shards {
 }  // namespace
 
 Dataset open(const std::string& path) {
+  return open(path, TableOptions());
+}
+
+Dataset open(const std::string& path, const TableOptions& options) {
+  check_table_options(options);
+
   const Paths paths = find_files(path, [](std::string_view name) { return format_of(name) != nullptr; });
   if (paths.empty()) fail(path, ": it has no data files; the formats are ", format_names());
 
-  const auto shards = std::make_shared<const Shards>(paths);
+  const auto shards = std::make_shared<const Shards>(paths, options);
   if (shards->rows() == 0) {
     Shape shape = shards->fields().front().shape;
     shape.insert(shape.begin(), 0);

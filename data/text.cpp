@@ -1,5 +1,6 @@
 #include <tandem/data/formats/line_reader.h>
 #include <tandem/data/internal/unicode.h>
+#include <tandem/data/internal/words.h>
 #include <tandem/data/text.h>
 
 namespace tandem::data {
@@ -7,7 +8,7 @@ namespace tandem::data {
 using namespace detail;
 
 std::vector<std::string> read_lines(const std::string& path) {
-  const InputFile file(path);
+  const Contents file(path);
   LineReader reader(file);
   std::vector<std::string> lines;
 

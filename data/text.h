@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-// Files may be UTF-8 or UTF-16, with or without a byte-order mark, and with any line ends. Strings are UTF-8.
+// Files may be UTF-8 or UTF-16, with or without a byte-order mark, with any line ends, and in gzip. Strings
+// are UTF-8.
 namespace tandem::data {
 
 /// The lines of one file that are not blank, without the spaces around them.
@@ -18,7 +19,8 @@ struct LabelledText {
   std::vector<std::string> classes;  ///< Sorted.
 };
 
-/// The runs of letters and digits, in any script, case-folded. Each Chinese character is a word.
+/// The runs of letters and digits, in any script, case-folded. Each Chinese character is a word, and no
+/// symbol is part of a word beside it.
 std::vector<std::string> split_words(std::string_view text);
 
 }  // namespace tandem::data

@@ -3,29 +3,29 @@
 #include <unordered_map>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/data/internal/unicode.h>
+#include <tandem/data/internal/word_tally.h>
+#include <tandem/data/internal/words.h>
 #include <tandem/data/vocabulary.h>
 
 namespace tandem::data {
 
-struct WordCounts::Table {
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-
-  std::unordered_map<std::string, int64_t, Hash, std::equal_to<>> counts;
+struct WordCounts::Table : detail::WordTally {
+  using WordTally::WordTally;
 };
 
-WordCounts::WordCounts() : table_(std::make_unique<Table>()) {}
+WordCounts::WordCounts() : WordCounts(INT64_MAX) {}
+
+WordCounts::WordCounts(int64_t memory_budget) : table_(std::make_unique<Table>(memory_budget)) {
+  if (memory_budget <= 0)
+    detail::fail("word counts: the memory budget is ", memory_budget, ", which is not positive");
+}
+
 WordCounts::WordCounts(WordCounts&&) noexcept = default;
 WordCounts& WordCounts::operator=(WordCounts&&) noexcept = default;
 WordCounts::~WordCounts() = default;
 
 void WordCounts::add(std::string_view text) {
-  detail::for_each_word(text, [&counts = table_->counts](std::string_view word) {
-    const auto found = counts.find(word);
-    ++(found != counts.end() ? found : counts.emplace(word, 0).first)->second;
-  });
+  detail::for_each_word(text, [this](std::string_view word) { table_->add(word); });
 }
 
 namespace {
@@ -65,9 +65,9 @@ Vocabulary::Vocabulary(const WordCounts& counts, const VocabularyOptions& option
   std::vector<Table::Entry>& entries = table->entries;
 
   entries.emplace_back();  // padding
-  for (const auto& [word, count] : counts.table_->counts) {
-    if (count >= options.min_count) entries.push_back({word, count});
-  }
+  counts.table_->for_each([&](std::string_view word, int64_t count) {
+    if (count >= options.min_count) entries.push_back({std::string(word), count});
+  });
   std::sort(entries.begin() + 1, entries.end(), [](const Table::Entry& a, const Table::Entry& b) {
     return std::tie(b.count, a.word) < std::tie(a.count, b.word);
   });

@@ -13,6 +13,10 @@ namespace tandem::data {
 class WordCounts {
  public:
   WordCounts();
+
+  /// Holds about `memory_budget` bytes at most, and the other counts in temporary files. They stay exact.
+  explicit WordCounts(int64_t memory_budget);
+
   WordCounts(WordCounts&&) noexcept;
   WordCounts& operator=(WordCounts&&) noexcept;
   ~WordCounts();

@@ -6,8 +6,11 @@
 #include <numeric>
 
 #include <tandem/core/internal/safetensors_header.h>
+#include <tandem/data/formats/columns.h>
 #include <tandem/data/formats/csv_layout.h>
+#include <tandem/data/formats/csv_options.h>
 #include <tandem/data/formats/formats.h>
+#include <tandem/data/internal/file_names.h>
 #include <tandem/data/internal/find_files.h>
 #include <tandem/data/internal/unicode.h>
 #include <tandem/data/loader.h>
@@ -34,7 +37,7 @@ int64_t elements_of(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
 
-template <RowFile (*open)(const std::string&)>
+template <RowFile (*open)(const std::string&, const OpenContext&)>
 bool is_opened_by(const std::string& path) {
   const FileFormat* format = format_of(lower_case_name(path));
   return format != nullptr && format->open == open;
@@ -101,22 +104,17 @@ void show_weights(const std::string& path, bool verify) {
 }
 
 /// What was guessed about a table, so that a wrong guess can be seen.
-void print_layout(const std::string& path) {
-  constexpr size_t most_names = 12;
-  const CsvLayout layout = find_layout(InputFile(path));
-
-  std::string names = layout.names.empty() ? " none" : "";
-  for (size_t i = 0; i < std::min(layout.names.size(), most_names); ++i) {
-    names += text(" ", excerpt(layout.names[i]));
-  }
+void print_layout(const std::string& path, const data::TableOptions& options) {
+  const CsvLayout layout = find_layout(Contents(path), options);
 
   print("  rows start on line ", layout.first_row.line, ", with ",
         layout.delimiter == '\t' ? "tabs" : excerpt({&layout.delimiter, 1}), " between cells");
-  print("  column names:", names, layout.names.size() > most_names ? " ..." : "");
+  print("  column names: ", names_text(layout.names));
 }
 
-void show_dataset(const InspectOptions& options, const Paths& files) {
-  const data::Dataset dataset = data::open(options.path);
+void show_dataset(const InspectOptions& options) {
+  const data::Dataset dataset = data::open(options.path, options.table);
+  const Paths files = find_files(options.path, format_of);
 
   int64_t bytes = 0;
   for (const std::string& file : files) {
@@ -136,7 +134,8 @@ void show_dataset(const InspectOptions& options, const Paths& files) {
     row_bytes += elements_of(field.shape) * size_of(field.dtype);
   }
   table.print();
-  if (is_opened_by<open_csv>(files.front())) print_layout(files.front());
+  if (is_any_given(options.table) || is_opened_by<open_csv>(files.front()))
+    print_layout(files.front(), options.table);
   if (!options.verify) return;
 
   data::Loader loader(dataset,
@@ -160,7 +159,7 @@ void show_safetensors(const InspectOptions& options, const Paths& files) {
     }
     return print("These files are not one dataset: ", error.what());
   }
-  show_dataset(options, files);
+  show_dataset(options);
 }
 
 std::string remark_on(const SavedTensor& saved) {
@@ -226,12 +225,13 @@ int inspect(const InspectOptions& options) {
   const Paths checkpoints = is_folder ? list_checkpoints(options.path) : Paths();
   if (!checkpoints.empty()) return show_run(options, checkpoints) ? 0 : 1;
 
-  const Paths files = find_files(options.path, format_of);
+  const Paths files = list_files(options.path, format_of).wanted;
 
-  if (!files.empty() && std::ranges::all_of(files, is_opened_by<open_safetensors>)) {
+  if (!files.empty() && !is_any_given(options.table) &&
+      std::ranges::all_of(files, is_opened_by<open_safetensors>)) {
     show_safetensors(options, files);
   } else {
-    show_dataset(options, files);
+    show_dataset(options);
   }
   return 0;
 }

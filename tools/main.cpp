@@ -13,6 +13,7 @@
 #include "doctor/doctor.h"
 #include "inspect.h"
 #include "run/run.h"
+#include "table_flags.h"
 
 namespace tandem::tools {
 namespace {
@@ -45,6 +46,7 @@ Action add_inspect(CLI::App& command) {
 
   command.add_option("path", options->path, "A file, a folder or a quoted pattern")->required();
   command.add_flag("--verify", options->verify, "Read all of the data, to find damage");
+  add_table_flags(command, options->table);
 
   return [options] { return inspect(*options); };
 }

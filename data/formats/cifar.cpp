@@ -46,7 +46,7 @@ void read_records(const std::string& path, const FileVersion& version, int64_t f
 
 }  // namespace
 
-RowFile open_cifar10(const std::string& path) {
+RowFile open_cifar10(const std::string& path, const OpenContext&) {
   const InputFile file(path);
   const int64_t bytes = file.size();
 

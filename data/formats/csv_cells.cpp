@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 
 #include <tandem/data/formats/csv_cells.h>
 
@@ -10,31 +9,13 @@ bool is_printable(char byte) {
   return byte > ' ' && byte <= '~';
 }
 
-/// In text that starts with a quote. A doubled one stands for itself.
-size_t closing_quote(std::string_view text) {
-  size_t at = text.find('"', 1);
+/// A doubled quote stands for itself.
+size_t next_single_quote(std::string_view text, size_t from) {
+  size_t at = text.find('"', from);
   while (at != std::string_view::npos && text.substr(at).starts_with("\"\"")) {
     at = text.find('"', at + 2);
   }
   return at;
-}
-
-std::optional<double> parse_unsigned(std::string_view digits) {
-  // from_chars would take another sign, "nan" and "inf".
-  if (digits.empty() || digits[0] == '-' || digits[0] > '9') return std::nullopt;
-
-  double value = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  if (error == std::errc() && end == digits.data() + digits.size()) return value;
-
-  char with_point[64];
-  const size_t comma = digits.find(',');
-  if (comma == std::string_view::npos || comma + 1 == digits.size() || digits.size() > sizeof(with_point))
-    return std::nullopt;
-
-  digits.copy(with_point, digits.size());
-  with_point[comma] = '.';
-  return parse_unsigned({with_point, digits.size()});
 }
 
 }  // namespace
@@ -91,25 +72,24 @@ std::string_view without_padding(std::string_view text) {
   return text;
 }
 
-std::optional<double> parse_number(std::string_view cell) {
-  constexpr std::string_view typeset_minus = "\u2212";
-
-  const size_t minus = cell.starts_with(typeset_minus) ? typeset_minus.size() : cell.starts_with('-');
-  const std::optional<double> magnitude = parse_unsigned(cell.substr(minus + cell.starts_with('+')));
-
-  if (!magnitude) return std::nullopt;
-  return minus > 0 ? -*magnitude : *magnitude;
+size_t closing_quote(std::string_view text) {
+  return next_single_quote(text, 1);
 }
 
-bool means_missing(std::string_view cell) {
-  static constexpr std::string_view words[] = {"na",   "n/a",   "#n/a",    "<na>",    "nan", "-nan", "null",
-                                               "none", "#num!", "#div/0!", "#value!", "\\n", "?",    "-"};
+bool ends_within_quotes(std::string_view line, char delimiter) {
+  if (line.find('"') == std::string_view::npos) return false;
 
-  const auto matches = [](char lower, char byte) {
-    return lower == (byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
-  };
-  return std::ranges::any_of(words,
-                             [&](std::string_view word) { return std::ranges::equal(word, cell, matches); });
+  Cells cells;
+  cells.split(line, delimiter);
+  return cells.are_unfinished();
+}
+
+QuoteEnd quote_end(std::string_view line, char delimiter) {
+  const size_t quote = next_single_quote(line, 0);
+  if (quote == std::string_view::npos) return QuoteEnd::later;
+
+  const std::string_view rest = line.substr(quote + 1);
+  return without_padding(rest.substr(0, rest.find(delimiter))).empty() ? QuoteEnd::here : QuoteEnd::never;
 }
 
 }  // namespace tandem::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -37,13 +36,21 @@ class Cells {
 /// Without spaces at either end, be they no-break ones or stray byte-order marks. Any encoding will do.
 std::string_view without_padding(std::string_view text);
 
-/// A finite number, with a decimal point or a decimal comma.
-std::optional<double> parse_number(std::string_view cell);
+/// In text that starts with a quote, the place of the one that closes it, or npos.
+size_t closing_quote(std::string_view text);
+
+/// The line's last cell may go on in the next.
+bool ends_within_quotes(std::string_view line, char delimiter);
+
+/// Where a quoted cell from an earlier line ends.
+enum class QuoteEnd {
+  later,
+  here,
+  never,  ///< This line has a quote in the middle of a cell, so the first one was the text's own.
+};
+QuoteEnd quote_end(std::string_view line, char delimiter);
 
 /// How pandas writes a missing cell that is the only one of its row, to tell that from a blank line.
 constexpr std::string_view lone_missing_cell = "\"\"";
-
-/// "NA", "null", "#N/A" and the other ways in which programs write that there is no value.
-bool means_missing(std::string_view cell);
 
 }  // namespace tandem::detail

@@ -5,19 +5,19 @@
 // docs/formats.md describes each of these, with its limits.
 namespace tandem::detail {
 
-/// NumPy's format, as one field.
-RowFile open_npy(const std::string& path);
+/// NumPy's format, plain or in gzip, as one field.
+RowFile open_npy(const std::string& path, const OpenContext& context = {});
 
-/// CSV or TSV, as one float32 field with an element for each column.
-RowFile open_csv(const std::string& path);
+/// CSV or TSV, plain or in gzip, as one float32 field with an element for each column.
+RowFile open_csv(const std::string& path, const OpenContext& context = {});
 
 /// A field for each tensor, in the order of their names.
-RowFile open_safetensors(const std::string& path);
+RowFile open_safetensors(const std::string& path, const OpenContext& context = {});
 
 /// MNIST's format, plain or in gzip, as one field.
-RowFile open_idx(const std::string& path);
+RowFile open_idx(const std::string& path, const OpenContext& context = {});
 
 /// An image, uint8 [3, 32, 32], and an int64 label.
-RowFile open_cifar10(const std::string& path);
+RowFile open_cifar10(const std::string& path, const OpenContext& context = {});
 
 }  // namespace tandem::detail

@@ -5,79 +5,9 @@
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/data/formats/gzip.h>
+#include <tandem/data/formats/inflater.h>
 
 namespace tandem::detail {
-
-/// A place in a gzip file, which may be several gzip streams in a row.
-class GzipIndex::Inflater {
- public:
-  Inflater() { check_memory(inflateInit2(&stream_, gzip_header + MAX_WBITS)); }
-
-  Inflater(const Inflater& other) : offset_(other.offset_), between_streams_(other.between_streams_) {
-    check_memory(inflateCopy(&stream_, const_cast<z_stream*>(&other.stream_)));  // it only reads its source
-  }
-
-  Inflater& operator=(const Inflater&) = delete;
-  ~Inflater() { inflateEnd(&stream_); }
-
-  /// Returns how many bytes there were, which is fewer than `bytes` only at the end.
-  int64_t read(const InputFile& file, Bytef* destination, int64_t bytes) {
-    std::array<Bytef, piece> input;
-    int64_t done = 0;
-    stream_.avail_in = 0;
-
-    while (done < bytes && !(between_streams_ && offset_ == file.size())) {
-      if (stream_.avail_in == 0) {
-        stream_.next_in = input.data();
-        stream_.avail_in = std::min(piece, file.size() - offset_);
-        file.read(input.data(), stream_.avail_in, offset_);
-      }
-
-      stream_.next_out = destination + done;
-      stream_.avail_out = std::min<int64_t>(bytes - done, 1 << 30);
-      advance(file.path());
-      done = stream_.next_out - destination;
-    }
-    return done;
-  }
-
-  int64_t skip(const InputFile& file, int64_t bytes) {
-    std::vector<Bytef> ignored(std::min(bytes, 16 * piece));
-    int64_t done = 0;
-
-    for (int64_t count = 1; done < bytes && count > 0; done += count) {
-      count = read(file, ignored.data(), std::min(bytes - done, std::ssize(ignored)));
-    }
-    return done;
-  }
-
- private:
-  static constexpr int gzip_header = 16;
-  static constexpr int64_t piece = 16 << 10;
-
-  static void check_memory(int status) {
-    if (status != Z_OK) fail("gzip: ", zError(status));
-  }
-
-  void advance(const std::string& path) {
-    if (between_streams_) inflateReset(&stream_);
-
-    const int64_t available = stream_.avail_in;
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    offset_ += available - stream_.avail_in;
-    between_streams_ = status == Z_STREAM_END;
-
-    if (status == Z_BUF_ERROR) fail(path, " is truncated: its gzip stream breaks off at byte ", offset_);
-    if (status != Z_OK && status != Z_STREAM_END) {
-      fail(path, ": its gzip stream is damaged before byte ", offset_, ": ",
-           stream_.msg != nullptr ? stream_.msg : zError(status));
-    }
-  }
-
-  z_stream stream_ = {};
-  int64_t offset_ = 0;  ///< Of the first packed byte that has not been used.
-  bool between_streams_ = false;
-};
 
 bool is_gzip(const InputFile& file) {
   std::array<uint8_t, 2> opening = {};
@@ -85,33 +15,67 @@ bool is_gzip(const InputFile& file) {
   return opening[0] == 0x1F && opening[1] == 0x8B;
 }
 
-GzipIndex::GzipIndex(const InputFile& file) {
-  constexpr size_t most_places = 256;
-  Inflater inflater;
+GzipIndex::GzipIndex(const InputFile& file, std::shared_ptr<ScratchFile> scratch)
+    : scratch_(std::move(scratch)), entries_(1) {
+  constexpr int64_t spacing = 512 << 10;
+  Inflater inflater(file);
 
-  while (size_ == std::ssize(places_) * spacing_) {
-    if (places_.size() == most_places) {
-      for (size_t i = 1; i < most_places / 2; ++i) {
-        places_[i] = std::move(places_[2 * i]);
-      }
-      places_.resize(most_places / 2);
-      spacing_ *= 2;
+  while (!inflater.is_at_end()) {
+    inflater.skip_some(spacing);
+    size_ = inflater.place().unpacked;
+
+    if (inflater.is_between_blocks() && size_ - entries_.back().place.unpacked >= spacing) {
+      add_entry(inflater.place(), inflater.window());
     }
-
-    places_.push_back(std::make_unique<Inflater>(inflater));
-    size_ += inflater.skip(file, spacing_);
   }
 }
 
-GzipIndex::~GzipIndex() = default;
+void GzipIndex::seek(std::unique_ptr<Inflater>& inflater, const InputFile& file, int64_t offset) const {
+  const auto start_of = [](const Entry& entry) { return entry.place.unpacked; };
+  const Entry& entry = *(std::ranges::upper_bound(entries_, offset, {}, start_of) - 1);
 
-void GzipIndex::read(const InputFile& file, void* destination, int64_t bytes, int64_t offset) const {
-  Inflater inflater(*places_.at(offset / spacing_));
-  inflater.skip(file, offset % spacing_);
-
-  if (inflater.read(file, static_cast<Bytef*>(destination), bytes) != bytes) {
-    fail(file.path(), " is truncated: it unpacks to fewer than ", offset + bytes, " bytes");
+  if (!inflater || inflater->place().unpacked > offset || inflater->place().unpacked < start_of(entry)) {
+    inflater = std::make_unique<Inflater>(file, entry.place, window_of(entry));
   }
+  while (inflater->place().unpacked < offset) {
+    inflater->skip_some(offset - inflater->place().unpacked);
+  }
+}
+
+void GzipIndex::add_entry(const GzipPlace& place, const std::string& window) {
+  uLongf bytes = compressBound(window.size());
+  std::string packed(bytes, '\0');
+
+  const int status = compress2(reinterpret_cast<Bytef*>(packed.data()), &bytes,
+                               reinterpret_cast<const Bytef*>(window.data()), window.size(), Z_BEST_SPEED);
+  if (status != Z_OK) fail("gzip: ", zError(status));
+
+  Entry& entry = entries_.emplace_back(Entry{.place = place, .bytes = static_cast<int64_t>(bytes)});
+  try {
+    entry.offset = scratch_->append({packed.data(), bytes});
+  } catch (const Error&) {
+    entry.in_memory = packed.substr(0, bytes);
+  }
+}
+
+std::string GzipIndex::window_of(const Entry& entry) const {
+  if (entry.bytes == 0) return "";
+
+  std::string packed = entry.in_memory;
+  if (packed.empty()) {
+    packed.resize(entry.bytes);
+    scratch_->read(packed.data(), entry.bytes, entry.offset);
+  }
+
+  uLongf bytes = 1 << MAX_WBITS;
+  std::string window(bytes, '\0');
+
+  const int status = uncompress(reinterpret_cast<Bytef*>(window.data()), &bytes,
+                                reinterpret_cast<const Bytef*>(packed.data()), packed.size());
+  if (status != Z_OK) fail("gzip: ", zError(status));
+
+  window.resize(bytes);
+  return window;
 }
 
 }  // namespace tandem::detail

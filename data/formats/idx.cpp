@@ -5,13 +5,10 @@
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/data/formats/formats.h>
-#include <tandem/data/formats/gzip.h>
 #include <tandem/data/internal/unicode.h>
 
 namespace tandem::detail {
 namespace {
-
-using ByteReader = std::function<void(void* destination, int64_t bytes, int64_t offset)>;
 
 StoredType stored_type(uint8_t code, const std::string& path) {
   using enum StoredType::Kind;
@@ -28,13 +25,17 @@ StoredType stored_type(uint8_t code, const std::string& path) {
 }
 
 /// Two zeros, the type and the number of dimensions, and then each one's size in four big-endian bytes.
-StoredArray read_header(const ByteReader& read, int64_t file_bytes, const std::string& path) {
+StoredArray read_header(const Contents& file) {
   constexpr int most_dimensions = 64;
+
+  const std::string& path = file.path();
+  const int64_t file_bytes = file.size();
+  ContentsReader reader(file);
 
   std::array<uint8_t, 4> opening = {};
   if (file_bytes < std::ssize(opening)) fail(path, ": it is cut off after ", file_bytes, " bytes");
 
-  read(opening.data(), opening.size(), 0);
+  reader.read(opening.data(), opening.size(), 0);
   if (opening[0] != 0 || opening[1] != 0)
     fail(path, ": it is not an IDX file, which starts with two zero bytes");
 
@@ -48,7 +49,7 @@ StoredArray read_header(const ByteReader& read, int64_t file_bytes, const std::s
     fail(path, ": it is cut off after ", file_bytes, " bytes, within its header");
 
   std::array<uint32_t, most_dimensions> sizes = {};
-  read(sizes.data(), 4 * dimensions, 4);
+  reader.read(sizes.data(), 4 * dimensions, 4);
   for (int i = 0; i < dimensions; ++i) {
     array.shape.push_back(ntohl(sizes[i]));
   }
@@ -60,59 +61,11 @@ StoredArray read_header(const ByteReader& read, int64_t file_bytes, const std::s
   return array;
 }
 
-class PackedArray {
- public:
-  explicit PackedArray(const InputFile& file)
-      : path_(file.path()),
-        version_(file.version()),
-        index_(file),
-        array_(
-            read_header(std::bind_front(&GzipIndex::read, &index_, std::cref(file)), index_.size(), path_)) {}
-
-  const StoredArray& array() const { return array_; }
-
-  void read(int64_t first, const Tensor& rows) const {
-    const InputFile file(path_, version_);
-
-    const StoredType type = array_.type;
-    const int64_t offset = array_.offset + first * (rows.numel() / rows.size(0)) * type.bytes;
-    if (type.is_native()) return index_.read(file, rows.raw_data(), rows.nbytes(), offset);
-
-    constexpr int64_t piece = 1 << 19;
-    std::vector<std::byte> stored(std::min(piece, rows.numel()) * type.bytes);
-    auto* elements = static_cast<std::byte*>(rows.raw_data());
-
-    for (int64_t done = 0; done < rows.numel(); done += piece) {
-      const int64_t count = std::min(piece, rows.numel() - done);
-      const int64_t start = offset + done * type.bytes;
-
-      index_.read(file, stored.data(), count * type.bytes, start);
-      decode_elements(elements + done * size_of(rows.dtype()), stored.data(), count, type, path_, start);
-    }
-  }
-
- private:
-  std::string path_;
-  FileVersion version_;
-  GzipIndex index_;
-  StoredArray array_;
-};
-
 }  // namespace
 
-// By its bytes rather than its name, since browsers unpack files without renaming them.
-RowFile open_idx(const std::string& path) {
-  const InputFile file(path);
-  if (!is_gzip(file))
-    return array_rows(file, read_header(std::bind_front(&InputFile::read, &file), file.size(), path));
-
-  const auto packed = std::make_shared<const PackedArray>(file);
-  const Shape& shape = packed->array().shape;
-  const std::vector<int64_t> row_shape(shape.begin() + 1, shape.end());
-
-  return {.rows = shape[0],
-          .fields = {{.shape = row_shape, .dtype = packed->array().type.dtype()}},
-          .read = [packed](int64_t first, const data::Batch& rows) { packed->read(first, rows[0]); }};
+RowFile open_idx(const std::string& path, const OpenContext& context) {
+  const Contents file(path, context.scratch);
+  return array_rows(file, read_header(file));
 }
 
 }  // namespace tandem::detail

@@ -4,10 +4,8 @@
 #include <cstring>
 #include <filesystem>
 #include <optional>
-#include <thread>
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -15,6 +13,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/file.h>
 #include <tandem/data/formats/index_cache.h>
+#include <tandem/data/formats/work_lock.h>
 
 namespace tandem::detail {
 namespace {
@@ -47,14 +46,14 @@ int64_t checksum(std::string_view key, const Index& index = {}) {
   return crc32_z(sum, reinterpret_cast<const Bytef*>(index.data()), index.size() * sizeof(int64_t));
 }
 
-std::vector<fs::path> cache_places(const std::string& path) {
+std::vector<fs::path> cache_places(const std::string& path, std::string_view kind) {
   std::error_code error;
   const fs::path file = fs::canonical(path, error);
   if (error) return {};
 
   std::vector<fs::path> places = {file.parent_path() / ".tandem-index" /
-                                  text(file.filename().string(), ".index")};
-  const std::string name = text(file.filename().string(), "-", checksum(file.string()), ".index");
+                                  text(file.filename().string(), ".", kind, ".index")};
+  const std::string name = text(file.filename().string(), "-", checksum(file.string()), ".", kind, ".index");
 
   if (const char* caches = std::getenv("XDG_CACHE_HOME"); caches != nullptr && *caches == '/') {
     places.push_back(fs::path(caches) / "tandem" / name);
@@ -84,7 +83,7 @@ std::optional<Index> read_cache(const fs::path& place, const std::string& key, i
   return std::nullopt;
 }
 
-/// The first place that can be written. The system frees its lock when a process dies.
+/// The first place that can be written.
 class CacheWriter {
  public:
   explicit CacheWriter(const std::vector<fs::path>& places) {
@@ -99,15 +98,7 @@ class CacheWriter {
   CacheWriter(const CacheWriter&) = delete;
   CacheWriter& operator=(const CacheWriter&) = delete;
 
-  /// The lock only saves work, so this goes on without it if its holder seems stuck.
-  void wait_for_others(std::chrono::seconds patience) const {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
-
-    while (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
-           std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::sleep_for(2ms);
-    }
-  }
+  int descriptor() const { return descriptor_; }
 
   /// A failure costs no more than a scan in the next run.
   bool write(const std::string& key, Index index) const {
@@ -128,7 +119,7 @@ Index cached_index(const std::string& path, std::string_view kind, const std::fu
   if (status.st_size < smallest_cached) return build();
 
   const std::string key = cache_key(kind, status);
-  const std::vector<fs::path> places = cache_places(path);
+  const std::vector<fs::path> places = cache_places(path, kind);
 
   const auto find = [&] {
     std::optional<Index> index;
@@ -139,9 +130,9 @@ Index cached_index(const std::string& path, std::string_view kind, const std::fu
   };
   if (std::optional<Index> index = find()) return std::move(*index);
 
-  constexpr int64_t slowest_bytes_per_second = 10 << 20;
+  constexpr int64_t slowest_bytes_per_second = 1 << 20;
   const CacheWriter writer(places);
-  writer.wait_for_others(10s + 1s * (status.st_size / slowest_bytes_per_second));
+  const WorkLock lock(writer.descriptor(), 10s + 1s * (status.st_size / slowest_bytes_per_second));
   if (std::optional<Index> index = find()) return std::move(*index);
 
   Index index = build();

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <utility>
 
+#include <tandem/data/formats/csv_cells.h>
 #include <tandem/data/formats/line_reader.h>
 #include <tandem/data/internal/unicode.h>
 
@@ -21,7 +23,15 @@ int64_t bytes_in_utf16(std::string_view text) {
 }
 
 void refuse_other_formats(std::string_view opening, const std::string& path) {
-  if (opening.starts_with("\x1F\x8B")) fail(path, ": it is compressed with gzip; unpack it");
+  static constexpr std::pair<std::string_view, std::string_view> compressions[] = {
+      {"\x1F\x8B", "gzip twice"},
+      {"BZh91AY&SY", "bzip2"},
+      {"\xFD\x37\x7A\x58\x5A", "xz"},
+      {"\x28\xB5\x2F\xFD", "zstd"}};
+
+  for (const auto& [signature, name] : compressions) {
+    if (opening.starts_with(signature)) fail(path, ": it is compressed with ", name, "; unpack it");
+  }
 
   if (opening.starts_with("PK\3\4") || opening.starts_with("\xD0\xCF\x11\xE0")) {
     fail(path, ": it is a workbook, a document or a zip archive; save it as CSV or plain text");
@@ -30,10 +40,9 @@ void refuse_other_formats(std::string_view opening, const std::string& path) {
 
 }  // namespace
 
-LineReader::LineReader(const InputFile& file, LinePosition start)
-    : file_(file), next_(start), line_(start.line) {
-  std::string opening(std::min<int64_t>(file.size(), 4096), '\0');
-  file.read(opening.data(), std::ssize(opening), 0);
+LineReader::LineReader(const Contents& file, LinePosition start)
+    : file_(file), reader_(file), next_(start), line_(start.line) {
+  const std::string opening = reader_.bytes_at(0, 4096);
 
   refuse_other_formats(opening, file.path());
   encoding_ = encoding_of(opening);
@@ -66,6 +75,27 @@ std::optional<std::string_view> LineReader::next_line() {
   if (line.size() > longest_line) refuse("the line is longer than the limit of ", bytes_text(longest_line));
 
   return take(line.size());
+}
+
+std::optional<std::string_view> LineReader::next_record(char delimiter) {
+  const std::optional<std::string_view> first = next_line();
+  if (!first || !ends_within_quotes(*first, delimiter)) return first;
+
+  const int64_t first_line = line_;
+  record_ = *first;
+
+  for (bool is_open = true; is_open;) {
+    const std::optional<std::string_view> more = next_line();
+    const QuoteEnd end = more ? quote_end(*more, delimiter) : QuoteEnd::never;
+    line_ = first_line;
+
+    if (end == QuoteEnd::never || record_.size() > longest_line) {
+      refuse("a cell starts with a quote, but does not end with one; put it in quotes, and double its own");
+    }
+    record_.append("\n").append(*more);
+    is_open = end == QuoteEnd::later || ends_within_quotes('"' + std::string(*more), delimiter);
+  }
+  return record_;
 }
 
 std::optional<std::string_view> LineReader::next_passage() {
@@ -134,11 +164,11 @@ bool LineReader::decode_more() {
 
   if (encoding_ == Encoding::utf8) {
     decoded_.resize(decoded_.size() + bytes);
-    file_.read(decoded_.data() + decoded_.size() - bytes, bytes, decoded_to_);
+    reader_.read(decoded_.data() + decoded_.size() - bytes, bytes, decoded_to_);
     decoded_to_ += bytes;
   } else {
     std::string piece(bytes - bytes % 2, '\0');
-    file_.read(piece.data(), std::ssize(piece), decoded_to_);
+    reader_.read(piece.data(), std::ssize(piece), decoded_to_);
 
     const std::endian order = encoding_ == Encoding::utf16_big ? std::endian::big : std::endian::little;
     decoded_to_ += append_utf16(decoded_, piece, order);

@@ -5,12 +5,12 @@
 #include <string_view>
 
 #include <tandem/core/internal/fail.h>
-#include <tandem/core/internal/file.h>
+#include <tandem/data/formats/contents.h>
 
 namespace tandem::detail {
 
 struct LinePosition {
-  int64_t offset = 0;  ///< In the file's own bytes.
+  int64_t offset = 0;  ///< In the bytes of the file's contents.
   int64_t line = 1;
 };
 
@@ -21,9 +21,12 @@ class LineReader {
   static constexpr size_t longest_line = 16 << 20;
 
   /// `start` is a `position()` of another reader of the same file.
-  explicit LineReader(const InputFile& file, LinePosition start = {});
+  explicit LineReader(const Contents& file, LinePosition start = {});
 
   std::optional<std::string_view> next_line();
+
+  /// The next line, with those that follow as long as a cell in quotes goes on.
+  std::optional<std::string_view> next_record(char delimiter);
 
   /// The next line, or some 2000 bytes of it up to a space, since some corpora are one single line.
   std::optional<std::string_view> next_passage();
@@ -33,7 +36,7 @@ class LineReader {
   /// Of what comes next.
   LinePosition position() const { return next_; }
 
-  /// The number of the line last given.
+  /// The number of the line last given, or of the first in a record.
   int64_t line() const { return line_; }
 
   template <class... Parts>
@@ -51,11 +54,13 @@ class LineReader {
   std::optional<std::string_view> take(size_t length);
   bool decode_more();
 
-  const InputFile& file_;
+  const Contents& file_;
+  ContentsReader reader_;
   Encoding encoding_;
   LinePosition next_;
   int64_t line_;
 
+  std::string record_;
   std::string decoded_;
   size_t taken_ = 0;    ///< Of `decoded_`.
   int64_t decoded_to_;  ///< In the file.

@@ -5,7 +5,7 @@
 
 namespace tandem::detail {
 
-RowFile open_safetensors(const std::string& path) {
+RowFile open_safetensors(const std::string& path, const OpenContext&) {
   const InputFile file(path);
   SafetensorsHeader header = read_safetensors_header(file);
   if (header.tensors.empty()) fail(path, ": it holds no tensors");
@@ -26,7 +26,8 @@ RowFile open_safetensors(const std::string& path) {
            fields[0].rows, ", but each tensor of a dataset needs a row for every sample");
     }
 
-    fields.push_back(array_rows(file, {.offset = stored.offset, .type = stored.type, .shape = stored.shape}));
+    fields.push_back(
+        array_rows(Contents(file), {.offset = stored.offset, .type = stored.type, .shape = stored.shape}));
     names.push_back(name);
   }
 

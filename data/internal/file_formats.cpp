@@ -1,11 +1,12 @@
 #include <tandem/data/formats/formats.h>
+#include <tandem/data/internal/file_names.h>
 
 namespace tandem::detail {
 namespace {
 
 /// Such as "train-images-idx3-ubyte.gz", "t10k-labels.idx1-ubyte" or "rows.idx".
 bool is_idx(std::string_view name) {
-  if (name.ends_with(".gz")) name.remove_suffix(3);
+  name = without_gz(name);
   if (name.ends_with("-ubyte") || name.ends_with(".idx")) return true;
 
   const size_t idx = name.rfind("idx");
@@ -20,12 +21,12 @@ bool is_idx(std::string_view name) {
 
 std::span<const FileFormat> file_formats() {
   static constexpr FileFormat formats[] = {
-      {".npy", [](std::string_view name) { return name.ends_with(".npy"); }, open_npy},
+      {".npy", [](std::string_view name) { return without_gz(name).ends_with(".npy"); }, open_npy},
       {".safetensors", [](std::string_view name) { return name.ends_with(".safetensors"); },
        open_safetensors},
-      {".csv", [](std::string_view name) { return name.ends_with(".csv"); }, open_csv},
-      {".tsv", [](std::string_view name) { return name.ends_with(".tsv"); }, open_csv},
-      {"IDX (.idx or -ubyte, with or without .gz)", is_idx, open_idx},
+      {".csv", [](std::string_view name) { return without_gz(name).ends_with(".csv"); }, open_csv},
+      {".tsv", [](std::string_view name) { return without_gz(name).ends_with(".tsv"); }, open_csv},
+      {"IDX (.idx or -ubyte)", is_idx, open_idx},
       {"CIFAR-10's .bin", [](std::string_view name) { return name.ends_with(".bin"); }, open_cifar10},
   };
   return formats;

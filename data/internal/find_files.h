@@ -7,14 +7,23 @@
 
 namespace tandem::detail {
 
-/// A file's name without its folder, as `find_files` tests it.
-std::string lower_case_name(const std::string& path);
-
 using NameFilter = std::function<bool(std::string_view lower_case_name)>;
 
-/// The wanted files of a folder, or of a shell pattern and the folders that it matches, which may be none.
-/// They come in the order of their names, with "part-2" before "part-10". Hidden files and deeper folders are
-/// left out. Any other path is taken for one file.
-std::vector<std::string> find_files(const std::string& path, const NameFilter& is_wanted);
+/// What a folder holds, or a shell pattern and the folders that it matches, without hidden files. Each list
+/// is in the order of the names, with "part-2" before "part-10".
+struct Listing {
+  std::vector<std::string> wanted;
+  std::vector<std::string> others;
+  std::vector<std::string> folders;
+};
+
+/// A path that is neither a folder nor a pattern is taken for one wanted file.
+Listing list_files(const std::string& path, const NameFilter& is_wanted);
+
+/// The files to read, which may be none. Of "a.csv" and its copy "a.csv.gz", only the first is among them.
+/// Throws if there seem to be more of the same data, which would be passed over. `is_near_miss` adds such
+/// names.
+std::vector<std::string> find_files(const std::string& path, const NameFilter& is_wanted,
+                                    const NameFilter& is_near_miss = nullptr);
 
 }  // namespace tandem::detail

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include <tandem/core/factories.h>
@@ -13,7 +14,7 @@ using data::Batch;
 namespace {
 
 /// A column-major array is the row-major one with its dimensions reversed, so each column is a separate read.
-void read_column_major(const Tensor& rows, const InputFile& file, const StoredArray& array, int64_t first) {
+void read_column_major(const Tensor& rows, ContentsReader& reader, const StoredArray& array, int64_t first) {
   constexpr int64_t scratch_bytes = 4 << 20;
 
   const int64_t columns = rows.numel() / rows.size(0);
@@ -28,7 +29,7 @@ void read_column_major(const Tensor& rows, const InputFile& file, const StoredAr
 
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t element = column * array.shape[0] + first + done;
-      read_elements(scratch[column], file, array.offset + element * array.type.bytes, array.type);
+      read_elements(scratch[column], reader, array.offset + element * array.type.bytes, array.type);
     }
     part.permute(reversed_dims).copy_(scratch.reshape(part.shape()).permute(reversed_dims));
   }
@@ -54,7 +55,12 @@ void check_fills_file(const StoredArray& array, int64_t file_bytes, const std::s
   }
 }
 
-RowFile array_rows(const InputFile& file, const StoredArray& array) {
+void read_elements(const Tensor& destination, ContentsReader& reader, int64_t offset, StoredType type) {
+  const auto read = std::bind_front(&ContentsReader::read, &reader);
+  read_elements(destination, std::ref(read), reader.contents().path(), offset, type);
+}
+
+RowFile array_rows(const Contents& file, const StoredArray& array) {
   if (array.shape.empty()) fail(file.path(), ": it holds a single number, but a dataset needs rows");
 
   const std::vector<int64_t> row_shape(array.shape.begin() + 1, array.shape.end());
@@ -62,14 +68,14 @@ RowFile array_rows(const InputFile& file, const StoredArray& array) {
     fail(file.path(), ": it holds no numbers, since its shape is ", array.shape);
   }
 
-  const auto read = [path = file.path(), version = file.version(), array](int64_t first, const Batch& batch) {
-    const InputFile opened(path, version);
+  const auto read = [file, array](int64_t first, const Batch& batch) {
+    ContentsReader reader(file);
 
     const Tensor& rows = batch[0];
-    if (array.column_major) return read_column_major(rows, opened, array, first);
+    if (array.column_major) return read_column_major(rows, reader, array, first);
 
     const int64_t row_bytes = rows.numel() / rows.size(0) * array.type.bytes;
-    read_elements(rows, opened, array.offset + first * row_bytes, array.type);
+    read_elements(rows, reader, array.offset + first * row_bytes, array.type);
   };
   return {array.shape[0], {{.shape = row_shape, .dtype = array.type.dtype()}}, read};
 }

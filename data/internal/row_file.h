@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -7,6 +8,8 @@
 
 #include <tandem/core/internal/stored_type.h>
 #include <tandem/data/dataset.h>
+#include <tandem/data/formats/contents.h>
+#include <tandem/data/table_options.h>
 
 namespace tandem::detail {
 
@@ -24,12 +27,18 @@ struct RowFile {
   std::vector<std::string> names = {};
 };
 
+/// What the files of one dataset share.
+struct OpenContext {
+  data::TableOptions table = {};
+  std::shared_ptr<ScratchFile> scratch = std::make_shared<ScratchFile>();
+};
+
 struct FileFormat {
   std::string_view name;  ///< For messages, such as ".npy".
 
   /// `file_name` has no folder, and is in lower case.
   bool (*matches)(std::string_view file_name);
-  RowFile (*open)(const std::string& path);
+  RowFile (*open)(const std::string& path, const OpenContext& context);
 };
 
 /// The formats that `data::open` reads. The first that matches a file's name is taken.
@@ -49,8 +58,11 @@ struct StoredArray {
 /// Throws unless the array ends just where its file does.
 void check_fills_file(const StoredArray& array, int64_t file_bytes, const std::string& path);
 
+/// Fills a contiguous CPU tensor of the type's dtype with the numbers that start at `offset`.
+void read_elements(const Tensor& destination, ContentsReader& reader, int64_t offset, StoredType type);
+
 /// The rows of an array, as one field. The caller has checked that `file` is large enough to hold it.
-RowFile array_rows(const InputFile& file, const StoredArray& array);
+RowFile array_rows(const Contents& file, const StoredArray& array);
 
 /// The fields of some files or arrays that have the same number of rows, side by side.
 RowFile side_by_side(std::vector<RowFile> parts);

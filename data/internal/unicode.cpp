@@ -13,11 +13,6 @@
 namespace tandem::detail {
 namespace {
 
-struct Character {
-  int32_t code;
-  int64_t bytes;  ///< Negative if the text is not UTF-8 here.
-};
-
 const utf8proc_uint8_t* utf8_bytes_of(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
@@ -26,29 +21,9 @@ bool is_ascii(char byte) {
   return static_cast<unsigned char>(byte) < 0x80;
 }
 
-Character first_character(std::string_view text) {
-  if (is_ascii(text.front())) return {text.front(), 1};
-
-  Character first = {};
-  first.bytes = utf8proc_iterate(utf8_bytes_of(text), std::ssize(text), &first.code);
-  return first;
-}
-
 bool is_blank(int32_t code) {
   const utf8proc_category_t category = utf8proc_category(code);
   return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_CF;
-}
-
-bool is_word_character(int32_t code) {
-  if (code < 0x80) return (code >= 'a' && code <= 'z') || (code >= '0' && code <= '9');
-
-  // Letters, marks and numbers are the first categories.
-  const utf8proc_category_t category = utf8proc_category(code);
-  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO;
-}
-
-bool is_ideograph(int32_t code) {
-  return (code >= 0x3400 && code <= 0x9FFF) || (code >= 0x20000 && code <= 0x3FFFF);
 }
 
 std::string mapped(std::string_view text, int options) {
@@ -65,6 +40,14 @@ std::string mapped(std::string_view text, int options) {
 }
 
 }  // namespace
+
+Character first_character(std::string_view text) {
+  if (is_ascii(text.front())) return {text.front(), 1};
+
+  Character first = {};
+  first.bytes = utf8proc_iterate(utf8_bytes_of(text), std::ssize(text), &first.code);
+  return first;
+}
 
 size_t valid_utf8_bytes(std::string_view text) {
   size_t at = 0;
@@ -158,25 +141,6 @@ std::string case_folded(std::string_view text) {
     letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
   }
   return folded;
-}
-
-void for_each_word(std::string_view text, const std::function<void(std::string_view)>& visit) {
-  const std::string folded = case_folded(text);
-  const std::string_view all = folded;
-  size_t start = 0;
-
-  for (size_t at = 0; at < all.size();) {
-    const Character next = first_character(all.substr(at));
-    const bool in_word = is_word_character(next.code);
-
-    if (!in_word || is_ideograph(next.code)) {
-      if (at > start) visit(all.substr(start, at - start));
-      if (in_word) visit(all.substr(at, next.bytes));
-      start = at + next.bytes;
-    }
-    at += next.bytes;
-  }
-  if (start < all.size()) visit(all.substr(start));
 }
 
 }  // namespace tandem::detail

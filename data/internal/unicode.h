@@ -1,11 +1,18 @@
 #pragma once
 
 #include <bit>
-#include <functional>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace tandem::detail {
+
+struct Character {
+  int32_t code;
+  int64_t bytes;  ///< Negative if the text is not UTF-8 here.
+};
+
+Character first_character(std::string_view text);
 
 /// How many bytes at the start of `text` are whole characters in UTF-8.
 size_t valid_utf8_bytes(std::string_view text);
@@ -32,8 +39,5 @@ std::string composed(std::string_view text);
 
 /// The same text for all that differ only in case, or in a character's width or style.
 std::string case_folded(std::string_view text);
-
-/// Calls `visit` with each word of `text`, as `split_words` defines them.
-void for_each_word(std::string_view text, const std::function<void(std::string_view)>& visit);
 
 }  // namespace tandem::detail

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "support/testing.h"
 
 using namespace tandem;
@@ -10,18 +12,6 @@ using Strings = std::vector<std::string>;
 Strings lines_of(const std::string& bytes) {
   const ScratchFolder folder;
   return data::read_lines(folder.write("text.txt", bytes));
-}
-
-data::LabelledText labelled(const std::string& bytes) {
-  const ScratchFolder folder;
-  const data::Corpus corpus(folder.write("rows.tsv", bytes), {.labelled = true});
-  data::LabelledText rows = {.classes = corpus.classes()};
-
-  corpus.read(0, corpus.size(), [&](std::string_view text, int64_t label) {
-    rows.texts.emplace_back(text);
-    rows.labels.push_back(label);
-  });
-  return rows;
 }
 
 std::string utf16(const std::u16string& text, bool big_endian) {
@@ -88,32 +78,21 @@ TEST_CASE("words are runs of letters and digits in any script, whatever their ca
   CHECK_ERROR(data::split_words("caf\xE9"), "UTF-8");
 }
 
-TEST_CASE("labelled text reads like the clean file, however it was saved") {
-  for (const char* bytes : {"pet\ta cat\ncafé\tblack tea\npet\ta dog\n",
-                            "\uFEFFLabel\tText\r\npet\ta cat\r\n\t\r\ncafé\tblack tea\r\npet\ta dog",
-                            "Topics of 2024\n\ncategory\ttext\npet\ta cat\ncafé\tblack tea\npet\ta dog\n",
-                            "sentence\tlabel\na cat\tpet\nblack tea\tcafé\t\na dog\tpet\n",
-                            " pet \t a cat\t\ncafe\u0301\tblack tea\n\npet\t\ta dog\n",
-                            "\"pet\"\t\"a cat\"\n\"café\"\t\"black tea\"\npet\ta dog\n"}) {
-    const data::LabelledText rows = labelled(bytes);
-
-    CHECK(rows.texts == Strings{"a cat", "black tea", "a dog"});
-    CHECK(rows.labels == std::vector<int64_t>{1, 0, 1});
-    CHECK(rows.classes == Strings{"café", "pet"});
-  }
+TEST_CASE("a zero-width space parts words, and other invisible characters do not") {
+  CHECK(data::split_words("one\u200Btwo\u200Bthree") == Strings{"one", "two", "three"});
+  CHECK(data::split_words("ฉัน\u200Bอ่าน\u200Bหนังสือ") == Strings{"ฉัน", "อ่าน", "หนังสือ"});
+  CHECK(data::split_words("ខ្ញុំ\u200Bអាន\u200Bសៀវភៅ") == Strings{"ខ្ញុំ", "អាន", "សៀវភៅ"});
+  CHECK(data::split_words("hy\u00ADphen می\u200Cروم") == Strings{"hyphen", "میروم"});
 }
 
-TEST_CASE("a class may be called label") {
-  CHECK(labelled("label\ta sticker\npet\ta cat\nlabel\ta tag\n").labels == std::vector<int64_t>{0, 1, 0});
-}
-
-TEST_CASE("a bad labelled row is refused with the file, the line and the cause") {
-  CHECK_ERROR(labelled("pet\ta cat\n\npet,a dog\n"), "rows.tsv:3: there is no tab");
-  CHECK_ERROR(labelled("pet\ta cat\n\ta dog\n"), "rows.tsv:2: there is no label");
-  CHECK_ERROR(labelled("pet\ta cat\nPet.\ta dog\n"),
-              "rows.tsv:2: the label 'Pet.' looks like 'pet' on line 1");
-  CHECK_ERROR(labelled("id\tlabel\ttext\n1\tpet\ta cat\n"), "rows.tsv:1: the header names 3 columns");
-  CHECK_ERROR(labelled("pet\t \n"), "rows.tsv:1: there is no text for the label 'pet'");
+TEST_CASE("a symbol is no part of the word beside it") {
+  CHECK(data::split_words("Widget™ works®") == Strings{"widget", "works"});
+  CHECK(data::split_words("1½ cups") == Strings{"1", "1", "2", "cups"});
+  CHECK(data::split_words("don´t ¨a") == Strings{"don", "t", "a"});
+  CHECK(data::split_words("№5 ₨20 5㎏ 20℃ ①go") ==
+        Strings{"no", "5", "rs", "20", "5", "kg", "20", "c", "1", "go"});
+  CHECK(data::split_words("1\uFE0F\u20E3first 10²³") == Strings{"1", "first", "10", "23"});
+  CHECK(data::split_words("m² H₂O ⓐⓑ ⼀ Ⅻ") == Strings{"m2", "h2o", "ab", "一", "xii"});
 }
 
 TEST_CASE("a corpus numbers the texts of a folder, and cuts long lines") {
@@ -142,4 +121,43 @@ TEST_CASE("a vocabulary numbers the commonest words first, after padding") {
   CHECK_FALSE(vocabulary.id("and"));
   CHECK(vocabulary.encode("A Dog and the cat.") == std::vector<int64_t>{3, 1, 2});
   CHECK_ERROR(vocabulary.word(4), "no id 4");
+}
+
+TEST_CASE("a vocabulary is the same under any memory budget") {
+  Strings texts = {std::string(40'000, 'x'), "кот"};
+  for (int number = 0; number < 60'000; ++number) {
+    texts.push_back("once" + std::to_string(number) + " thrice" + std::to_string(number % 20'000) + " the");
+  }
+
+  data::WordCounts counts(1);
+  for (const std::string& text : texts) {
+    counts.add(text);
+  }
+
+  for (const auto& [min_count, words] : {std::pair{1, 80'003}, {3, 20'001}}) {
+    const data::Vocabulary expected(texts, {.min_count = min_count});
+    const data::Vocabulary found(counts, {.min_count = min_count});
+    REQUIRE(found.size() == words + 1);
+
+    int64_t differences = 0;
+    for (int64_t id = 0; id < found.size(); ++id) {
+      differences += found.word(id) != expected.word(id) || found.count(id) != expected.count(id);
+    }
+    CHECK(differences == 0);
+  }
+  CHECK_ERROR(data::WordCounts(0).add("a"), "the memory budget is 0");
+}
+
+TEST_CASE("counting words holds no more than its budget") {
+  constexpr int64_t budget = 1 << 20;
+  const auto heap_bytes = [] { return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd); };
+
+  const int64_t before = heap_bytes();
+  data::WordCounts counts(budget);
+
+  for (int number = 0; number < 200'000; ++number) {
+    counts.add("the " + std::to_string(number));
+  }
+  CHECK(heap_bytes() - before <= budget);
+  CHECK(data::Vocabulary(counts, {.min_count = 2}).count(1) == 200'000);
 }

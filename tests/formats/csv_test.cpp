@@ -1,19 +1,11 @@
-#include <tandem/data/formats/formats.h>
-
-#include "parsers.h"
 #include "support/testing.h"
+#include "tables.h"
 #include "writers.h"
 
 using namespace tandem;
 using namespace tandem::test;
 
 namespace {
-
-Tensor table_of(const std::string& bytes) {
-  const ScratchFolder folder;
-  const detail::RowFile file = detail::open_csv(folder.write("rows.csv", bytes));
-  return read_rows(file, 0, file.rows)[0];
-}
 
 Tensor weights_trained_on(const std::string& path) {
   manual_seed(1);
@@ -46,6 +38,8 @@ TEST_CASE("every form of one table trains to the same bits") {
       {"rows.idx.gz", gzip_bytes(idx_bytes(doubles))},
       {"clean.csv", clean},
       {"UPPER.CSV", clean},
+      {"packed.csv.gz", gzip_bytes(clean)},
+      {"packed.npy.gz", gzip_bytes(npy_bytes(doubles, 1, true, true))},
       {"mark.csv", "\uFEFF" + clean},
       {"header.csv", "a,b,c\n" + clean},
       {"pandas.csv", "0,1,2\n0.1,-2.0,3.25\n4.0,5e-04,6.0\n-7.7,8.0,12.5\n"},
@@ -115,7 +109,7 @@ TEST_CASE("what is no table, or beyond the limits, is refused") {
   CHECK_ERROR(table_of("\uFEFF\n"), "rows.csv: it is empty");
   CHECK_ERROR(table_of("a,b\n"), "rows.csv:1: there is no row of numbers");
   CHECK_ERROR(table_of("PK\3\4..."), "rows.csv: it is a workbook");
-  CHECK_ERROR(table_of(gzip_bytes("1,2\n")), "rows.csv: it is compressed with gzip");
+  CHECK_ERROR(table_of("\x28\xB5\x2F\xFD..."), "rows.csv: it is compressed with zstd");
   CHECK_ERROR(table_of("1,2\n" + std::string(100, '\0')), "rows.csv:2: there is a zero byte");
   CHECK_ERROR(table_of(std::string((16 << 20) + 1, '1')), "rows.csv:1: the line is longer than the limit");
   CHECK_ERROR(table_of("1" + std::string(1 << 20, ',') + "1"), "limit of 1048576 cells");

@@ -1,9 +1,16 @@
 #include <atomic>
+#include <csignal>
 #include <filesystem>
 #include <thread>
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <tandem/data/formats/formats.h>
 #include <tandem/data/formats/index_cache.h>
+#include <tandem/data/formats/work_lock.h>
 
 #include "parsers.h"
 #include "support/testing.h"
@@ -34,10 +41,57 @@ struct LargeFile {
   const ScratchFolder folder;
   const ScratchFolder caches;
   const std::string path = folder.write("rows.csv", std::string(1 << 20, 'a'));
-  const std::string cache = folder.path(".tandem-index/rows.csv.index");
+  const std::string cache = folder.path(".tandem-index/rows.csv.test.index");
   const detail::Index expected = {'a', 7};
   std::atomic<int> builds = 0;
 };
+
+/// A process that holds the lock of a file's index, with a forked child if that is asked for.
+class Indexer {
+ public:
+  Indexer(const std::string& path, bool has_child) {
+    int ready[2];
+    REQUIRE(pipe(ready) == 0);
+
+    pid_ = fork();
+    if (pid_ == 0) {
+      setpgid(0, 0);
+      detail::cached_index(path, "test", [&]() -> detail::Index {
+        if (has_child) fork();
+        close(ready[1]);
+        while (true) {
+          pause();
+        }
+      });
+    }
+
+    close(ready[1]);
+    char nothing = 0;
+    REQUIRE(read(ready[0], &nothing, 1) == 0);
+    close(ready[0]);
+  }
+
+  ~Indexer() {
+    kill(-pid_, SIGKILL);
+    waitpid(pid_, nullptr, 0);
+  }
+
+  void halt(int signal) const {
+    kill(pid_, signal);
+    siginfo_t state = {};
+    waitid(P_PID, pid_, &state, WEXITED | WSTOPPED | WNOWAIT);
+  }
+
+ private:
+  pid_t pid_ = 0;
+};
+
+bool is_locked(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const bool was_locked = flock(descriptor, LOCK_EX | LOCK_NB) != 0;
+  close(descriptor);
+  return was_locked;
+}
 
 }  // namespace
 
@@ -63,7 +117,7 @@ TEST_CASE_FIXTURE(LargeFile, "a damaged cache is built again") {
   const std::string good = read_file(cache);
 
   for (const std::string& bad : {std::string(), good.substr(0, 16), "x" + good.substr(1), good + good}) {
-    folder.write(".tandem-index/rows.csv.index", bad);
+    folder.write(".tandem-index/rows.csv.test.index", bad);
     CHECK(index() == expected);
     CHECK(read_file(cache) == good);
   }
@@ -110,7 +164,7 @@ TEST_CASE_FIXTURE(LargeFile,
   folder.write("rows.csv", text);
 
   detail::open_csv(path);
-  REQUIRE(fs::exists(cache));
+  REQUIRE_FALSE(fs::is_empty(folder.path(".tandem-index")));
   const detail::RowFile file = detail::open_csv(path);
 
   CHECK(file.rows == 100'000);
@@ -118,4 +172,47 @@ TEST_CASE_FIXTURE(LargeFile,
 
   fs::resize_file(path, text.size() - 3);
   CHECK_ERROR(read_rows(file, 0, 1), "rows.csv was truncated");
+}
+
+TEST_CASE_FIXTURE(LargeFile,
+                  "a job that is killed or stopped while it builds an index does not block the next") {
+  // Its holder could take days to scan a file of this size.
+  fs::resize_file(path, int64_t{1} << 40);
+  const auto build = [&] { return expected; };
+
+  for (const auto& [signal, has_child] : {std::pair{SIGKILL, false}, {SIGKILL, true}, {SIGSTOP, false}}) {
+    fs::remove(cache);
+    const Indexer indexer(path, has_child);
+    REQUIRE(is_locked(cache));
+
+    indexer.halt(signal);
+    CHECK(is_locked(cache) == (has_child || signal == SIGSTOP));
+    CHECK(detail::cached_index(path, "test", build) == expected);
+    CHECK(detail::cached_index(path, "test", [] { return detail::Index(); }) == expected);
+  }
+}
+
+TEST_CASE_FIXTURE(LargeFile, "a lock ends with its work, though a child still has the file open") {
+  const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  {
+    const detail::WorkLock lock(descriptor, std::chrono::seconds(1));
+    CHECK(is_locked(path));
+  }
+  CHECK_FALSE(is_locked(path));
+  close(descriptor);
+}
+
+TEST_CASE_FIXTURE(LargeFile, "an index serves only the options that it was built for") {
+  std::string text = "0,1,2\n";
+  for (int row = 0; row < 100'000; ++row) {
+    text += std::to_string(row) + (row == 90'000 ? ",7,\n" : ",7,100\n");
+  }
+  folder.write("rows.csv", text);
+
+  for (int round = 0; round < 2; ++round) {
+    CHECK(data::open(path, {.header = true, .columns = {1, 2}}).size() == 100'000);
+    CHECK(data::open(path, {.header = false, .columns = {1, 2}}).size() == 100'001);
+    CHECK_ERROR(data::open(path, {.header = true, .columns = {1, 3}}),
+                "rows.csv:90002: column 3 ('2') is empty");
+  }
 }

@@ -79,3 +79,16 @@ TEST_CASE("inspect shows a sharded table whole") {
       {fixture("checkpoint_v2"), "--verify"},
       {"from 3 ranks", "float32  [5, 2]  40 bytes  rows sharded over 3 files", "every checksum is right"});
 }
+
+TEST_CASE("inspect takes the options of a table as flags") {
+  const ScratchFolder folder;
+  const std::string path = folder.write("a.txt", "made:today:by:hand\n:2023:2024:city\n0:1.500:2:Bonn\n");
+  const std::string indexed = folder.write("b.csv", ",a\n0,1.5\n");
+
+  check_shows({path, "--delimiter", ":", "--skip-lines", "1", "--header", "true", "--columns", "3,2",
+               "--decimal-mark", ","},
+              {"float32  [1, 2]", "line 3, with ':'", "names: '2024' '2023'"});
+  check_shows({indexed, "--row-names", "true"}, {"float32  [1, 1]", "names: 'a'"});
+  check_shows({indexed, "--columns", "b"}, {"there is no column 'b'"}, 1);
+  check_shows({indexed, "--delimiter", "comma"}, {"'comma' is not one character"}, 2);
+}

@@ -25,9 +25,7 @@ std::string bytes_of(const Tensor& tensor) {
   return packed.numel() == 0 ? "" : std::string(static_cast<const char*>(packed.raw_data()), packed.nbytes());
 }
 
-template <RowFile (*open)(const std::string&), int64_t largest_growth = 4>
-void read_table(const std::string& path) {
-  const RowFile file = open(path);
+void check_rows(const RowFile& file, double most_bytes) {
   if (file.rows == 0) return;
 
   double bytes = 0;
@@ -36,7 +34,7 @@ void read_table(const std::string& path) {
              size_of(field.dtype);
   }
   const int64_t rows = std::min<int64_t>(file.rows, 1000);
-  require(bytes * file.rows <= largest_growth * InputFile(path).size(), "the file holds what it claims");
+  require(bytes * file.rows <= most_bytes, "the file holds what it claims");
 
   const data::Batch whole = read_rows(file, 0, rows);
   const data::Batch tail = read_rows(file, rows / 2, rows - rows / 2);
@@ -45,6 +43,17 @@ void read_table(const std::string& path) {
     require(bytes_of(whole[field]).ends_with(bytes_of(tail[field])),
             "a range of rows is a part of the whole");
   }
+}
+
+template <RowFile (*open)(const std::string&, const OpenContext&), int64_t largest_growth = 4>
+void read_table(const std::string& path) {
+  const RowFile file = open(path, {});
+  check_rows(file, largest_growth * Contents(path).size());
+}
+
+void read_chosen_columns(const std::string& path) {
+  const RowFile file = open_csv(path, {.table = {.columns = {"c", 2}, .decimal_mark = '.'}});
+  check_rows(file, 4 * Contents(path).size());
 }
 
 void read_npy_file(const std::string& path) {
@@ -58,9 +67,8 @@ void read_safetensors_file(const std::string& path) {
   read_table<open_safetensors, 100>(path);  // a tensor may have many names
 }
 
-template <bool labelled>
-void read_text(const std::string& path) {
-  const data::Corpus corpus(path, {.labelled = labelled});
+void check_texts(const std::string& path, const data::CorpusOptions& options) {
+  const data::Corpus corpus(path, options);
   std::vector<std::string> texts;
 
   corpus.read(0, corpus.size(), [&](std::string_view text, int64_t label) {
@@ -77,6 +85,15 @@ void read_text(const std::string& path) {
   require(next == texts.size(), "every text is visited");
   require(data::Vocabulary(texts).size() > 0, "there is a row for padding");
   data::read_lines(path);
+}
+
+template <bool labelled>
+void read_text(const std::string& path) {
+  check_texts(path, {.labelled = labelled});
+}
+
+void read_chosen_texts(const std::string& path) {
+  check_texts(path, {.labelled = true, .label_column = "tag", .text_column = 2, .multiline = true});
 }
 
 void read_index(const std::string& path) {
@@ -111,16 +128,18 @@ std::vector<Parser> make_parsers() {
        {table, utf16_bytes("\uFEFF" + table), "sep=;\r\nx;y\r\n1,5;2\r\n3;4,25\r\n", "# a b\n1 2\n3  4\n",
         "0\t1\t2\n0.5\t1.5\t2.5\n"},
        read_table<open_csv>},
-      {"idx", {idx_bytes(floats), idx_bytes(doubles), idx_bytes(bytes)}, read_table<open_idx, 4200>},
+      {"columns", {"a,b,c\n\"x\ny\",\"1,234.5\",2\nz,3,4\n"}, read_chosen_columns},
+      {"idx", {idx_bytes(floats), idx_bytes(doubles), idx_bytes(bytes)}, read_table<open_idx>},
       {"gzip",
        {gzip_bytes(idx_bytes(doubles)),
         gzip_bytes(idx_bytes(bytes).substr(0, 9)) + gzip_bytes(idx_bytes(bytes).substr(9))},
-       read_table<open_idx, 4200>},
+       read_table<open_idx>},
       {"cifar10", {std::string(3073, 7), std::string(2 * 3073, 9)}, read_table<open_cifar10>},
       {"text", {text, utf16_bytes(text, true), std::string(2100, 'a') + " b"}, read_text<false>},
       {"labelled",
        {labelled, "text\tlabel\na cat\tpet\n", utf16_bytes("\uFEFF" + labelled)},
        read_text<true>},
+      {"multiline", {"id\tsays\ttag\n1\t\"a\tb\nc\"\tx\n2\td\ty\n"}, read_chosen_texts},
       {"index",
        {std::string(reinterpret_cast<const char*>(index.data()), index.size() * sizeof(int64_t))},
        read_index},
