@@ -23,8 +23,7 @@ inline data::Column column_from(const std::string& text) {
 inline void add_answer(CLI::App& app, const char* flag, std::optional<bool>& answer, const char* help) {
   const auto set = [&answer](const std::string& text) { answer = text == "true"; };
   app.add_option_function<std::string>(flag, set, help)
-      ->check(CLI::IsMember({"true", "false"}))
-      ->type_name("");
+      ->check(CLI::IsMember({"true", "false"}).description("true|false"));
 }
 
 inline void add_character(CLI::App& app, const char* flag, std::optional<char>& character, const char* help) {

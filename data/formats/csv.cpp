@@ -40,7 +40,7 @@ class RowReader {
 
     for (size_t column = 0; column < layout_.columns.size(); ++column) {
       // By way of double, to give the bits that NumPy and pandas would.
-      row[column] = static_cast<float>(number_in(cell(column)).value_or(NAN));
+      row[column] = static_cast<float>(number_in(cell(column)));
       if (!std::isfinite(row[column])) refuse_cell(column);
     }
   }
@@ -49,8 +49,10 @@ class RowReader {
   const LineReader& lines() const { return lines_; }
 
  private:
-  std::optional<double> number_in(std::string_view cell) const {
-    return layout_.decimal_mark ? parse_grouped(cell, *layout_.decimal_mark) : parse_number(cell);
+  /// NaN if there is none.
+  double number_in(std::string_view cell) const {
+    if (layout_.decimal_mark) return parse_grouped(cell, *layout_.decimal_mark).value_or(NAN);
+    return parse_number(cell).value_or(NAN);
   }
 
   std::string cell_text(size_t column) const { return layout_.cell_text(column, cell(column)); }
@@ -76,15 +78,17 @@ class RowReader {
       lines_.refuse(cell_text(column), "; fill in missing cells, or remove their rows",
                     may_be_corner ? row_names_remedy : "");
     }
-    if (number_in(found)) lines_.refuse(cell_text(column), ", which is too large for float32");
+    if (!std::isnan(number_in(found))) lines_.refuse(cell_text(column), ", which is too large for float32");
 
-    const char* remedy = is_written_number(found) ? layout_.decimal_mark
-                                                        ? " with the decimal_mark that was given"
-                                                        : "; set the option decimal_mark, or save numbers "
-                                                          "without separators between thousands"
-                         : may_be_header() ? "; if this line is a header, set the option header to true"
-                                           : "";
-    lines_.refuse(cell_text(column), ", which is not a number", remedy);
+    lines_.refuse(cell_text(column), ", which is not a number", remedy_for(found));
+  }
+
+  const char* remedy_for(std::string_view bad_cell) const {
+    if (!is_written_number(bad_cell)) {
+      return may_be_header() ? "; if this line is a header, set the option header to true" : "";
+    }
+    if (layout_.decimal_mark) return " with the decimal_mark that was given";
+    return "; set the option decimal_mark, or save numbers without separators between thousands";
   }
 
   static constexpr const char* row_names_remedy =

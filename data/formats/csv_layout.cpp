@@ -47,12 +47,12 @@ class Finder {
   }
 
   /// The first line with a value in it, which need not be a good row. Above a header, a title may have values
-  /// too, as in "Exported,2024-05-01". Where rows may hold text, though, only its width tells a title from
-  /// one.
+  /// too, as in "Exported,2024-05-01". Where rows may hold text, though, only its width tells it from one.
   size_t find_first_row() const {
     const CsvLines lines = opening_.filled();
-    if (lines.empty())
+    if (lines.empty()) {
       fail(path_, ": it is empty", options_.skip_lines > 0 ? " below the skipped lines" : "");
+    }
 
     const bool rows_may_hold_text = !options_.columns.empty() || options_.row_names == true;
     const size_t width = usual(lines, &Cells::size);
@@ -133,7 +133,8 @@ class Finder {
   }
 
   bool heads_row_names(const CsvLine& line) const {
-    return is_one_name_short(line) && options_.row_names.value_or(have_quoted_row_names(rows_));
+    const bool is_from_r = line.text.starts_with('"') && have_quoted_row_names(rows_);
+    return is_one_name_short(line) && options_.row_names.value_or(is_from_r);
   }
 
   /// As opposed to a title or a comment, which need not fit the rows.
@@ -142,7 +143,8 @@ class Finder {
     if (line.is_comment() || (is_one_name_short(line) && options_.row_names == false)) return false;
     if (layout_.delimiter != ' ' && line.cells.last() > layout_.margin + 1) return true;
 
-    if (!is_one_name_short(line) || line.cells[0].find(' ') != std::string_view::npos) return false;
+    const bool is_sentence = layout_.delimiter != ' ' && line.cells[0].find(' ') != std::string_view::npos;
+    if (!is_one_name_short(line) || is_sentence) return false;
 
     const int64_t row_spacing = rows_.size() > 1 ? rows_[1]->position.line - rows_[0]->position.line : 1;
     const bool touches_rows = rows_[0]->position.line - line.position.line <= row_spacing;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <initializer_list>
 #include <string>
 
@@ -10,9 +11,10 @@ namespace {
 
 constexpr std::string_view decimal_digits = "0123456789";
 
-std::optional<double> parse_unsigned(std::string_view digits) {
+/// NaN if it is none. This runs for every cell, and an optional is slow to pass on.
+double parse_unsigned(std::string_view digits) {
   // from_chars would take another sign, "nan" and "inf".
-  if (digits.empty() || digits[0] == '-' || digits[0] > '9') return std::nullopt;
+  if (digits.empty() || digits[0] == '-' || digits[0] > '9') return NAN;
 
   double value = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
@@ -21,7 +23,7 @@ std::optional<double> parse_unsigned(std::string_view digits) {
   char with_point[64];
   const size_t comma = digits.find(',');
   if (comma == std::string_view::npos || comma + 1 == digits.size() || digits.size() > sizeof(with_point))
-    return std::nullopt;
+    return NAN;
 
   digits.copy(with_point, digits.size());
   with_point[comma] = '.';
@@ -60,10 +62,10 @@ std::optional<double> parse_number(std::string_view cell) {
   constexpr std::string_view typeset_minus = "\u2212";
 
   const size_t minus = cell.starts_with(typeset_minus) ? typeset_minus.size() : cell.starts_with('-');
-  const std::optional<double> magnitude = parse_unsigned(cell.substr(minus + cell.starts_with('+')));
+  const double magnitude = parse_unsigned(cell.substr(minus + cell.starts_with('+')));
 
-  if (!magnitude) return std::nullopt;
-  return minus > 0 ? -*magnitude : *magnitude;
+  if (std::isnan(magnitude)) return std::nullopt;
+  return minus > 0 ? -magnitude : magnitude;
 }
 
 std::optional<double> parse_grouped(std::string_view cell, char decimal_mark) {

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <tandem/data/formats/decimal_marks.h>
 #include <tandem/data/internal/unicode.h>
 
@@ -14,21 +12,17 @@ bool may_group_thousands(std::string_view cell, size_t mark) {
 
 }  // namespace
 
-void DecimalMarks::note(std::string_view cell, const LineReader& lines) {
-  const auto* mark =
-      std::find_if(cell.begin(), cell.end(), [](char byte) { return byte == '.' || byte == ','; });
-  if (mark == cell.end()) return;
-
+void DecimalMarks::note_mark(std::string_view cell, size_t place, const LineReader& lines) {
   if (mark_ == '\0') {
-    mark_ = *mark;
+    mark_ = cell[place];
     example_ = excerpt(cell);
     line_ = lines.line();
   }
-  if (*mark != mark_) {
+  if (cell[place] != mark_) {
     lines.refuse(excerpt(cell), " and ", example_, " on line ", line_,
                  " cannot both have a decimal mark; set the option decimal_mark to the one that is");
   }
-  is_certain_ = is_certain_ || !may_group_thousands(cell, mark - cell.begin());
+  is_certain_ = is_certain_ || !may_group_thousands(cell, place);
 }
 
 void DecimalMarks::check(char delimiter, const std::string& path) const {

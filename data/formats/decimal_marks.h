@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -11,12 +12,18 @@ namespace tandem::detail {
 /// instead stand between thousands.
 class DecimalMarks {
  public:
-  void note(std::string_view cell, const LineReader& lines);
+  void note(std::string_view cell, const LineReader& lines) {
+    const auto* mark =
+        std::find_if(cell.begin(), cell.end(), [](char byte) { return byte == '.' || byte == ','; });
+    if (mark != cell.end() && (*mark != mark_ || !is_certain_)) note_mark(cell, mark - cell.begin(), lines);
+  }
 
   /// After the last cell.
   void check(char delimiter, const std::string& path) const;
 
  private:
+  void note_mark(std::string_view cell, size_t place, const LineReader& lines);
+
   char mark_ = '\0';
   std::string example_;
   int64_t line_ = 0;

@@ -73,6 +73,21 @@ bool first_stands_out(const std::vector<LabelledRow>& rows) {
          (names_labels(first.label) || (others.size() >= telling_rows && (labels_repeat || are_longer)));
 }
 
+/// A header recurs where files were joined, but not at once, nor among lines that are each their label's only
+/// one.
+bool first_recurs_like_row(TabbedLines lines) {
+  if (std::ranges::count(lines, lines[0].text, &TabbedLine::text) == 1) return false;
+
+  std::set<std::string> texts;
+  std::set<std::string> starts;
+
+  for (const TabbedLine& line : lines) {
+    texts.insert(line.text);
+    starts.insert(line.text.substr(0, line.text.find('\t')));
+  }
+  return lines[1].text == lines[0].text || texts.size() == starts.size();
+}
+
 class LabelledFinder {
  public:
   LabelledFinder(const Contents& file, const data::CorpusOptions& options)
@@ -220,7 +235,7 @@ class LabelledFinder {
     for (const TabbedLine& line : lines_) {
       rows.push_back(layout_.columns.row_of(line.text));
     }
-    if (first_stands_out(rows)) layout_.doubtful_row = trimmed(first.text);
+    if (first_stands_out(rows) && !first_recurs_like_row(lines_)) layout_.doubtful_row = trimmed(first.text);
   }
 
   std::string path_;

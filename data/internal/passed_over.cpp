@@ -35,11 +35,13 @@ std::string series_of(std::string_view name) {
 
 /// Such as "old", "rows.csv.bak", or the "~$rows.xlsx" of an open workbook.
 bool is_set_aside(const std::string& name) {
+  static constexpr const char* marks[] = {".old.", ".bak.", ".backup.", ".orig."};
+
   const std::string dotted = "." + name + ".";
   const auto has = [&](const char* part) { return dotted.find(part) != std::string::npos; };
 
   return name.starts_with('.') || name.starts_with('~') || name.ends_with('~') ||
-         std::ranges::any_of(std::initializer_list{".old.", ".bak.", ".backup.", ".orig."}, has);
+         std::ranges::any_of(marks, has);
 }
 
 bool is_of_other_data_format(std::string_view name) {

@@ -41,7 +41,7 @@ TEST_CASE("row names never become a feature") {
   CHECK_EQUAL(table_of("\"a\" \"b\"\n\"1\" 0.5 7\n\"2\" 1.5 8\n"), expected);
 
   for (const char* bytes :
-       {" a b\n4 0.5 7\n9 1.5 8\n", "a b\n1 0.5 7\n2 1.5 8\n", "a b\r\r\n1 0.5 7\r\r\n2 1.5 8\r\r\n",
+       {" \"a 1\" b\n4 0.5 7\n9 1.5 8\n", "a b\n1 0.5 7\n2 1.5 8\n", "a b\r\r\n1 0.5 7\r\r\n2 1.5 8\r\r\n",
         "a,b\n1,0.5,7\n2,1.5,8\n", ",a,b\nx,0.5,7\ny,1.5,8\n", ",3,7\n0,0.5,7\n1,1.5,8\n",
         "Unnamed: 0,a,b\n0,0.5,7\n1,1.5,8\n"}) {
     CAPTURE(bytes);
@@ -53,6 +53,7 @@ TEST_CASE("row names never become a feature") {
   CHECK_EQUAL(table_of("Readings\n1\t0.5\n2\t1.5\n", {.row_names = false}),
               rows_of_width(2, {1, 0.5, 2, 1.5}));
   CHECK_EQUAL(table_of(",a\n1,0.5\n", {.row_names = false}), rows_of_width(2, {1, 0.5}));
+  CHECK(table_of("Readings of May\n1,0.5\n2,1.5\n").shape() == Shape{2, 2});
   CHECK_EQUAL(table_of("Readings\n0.5 7\n1.5 8\n"), expected);
   CHECK_ERROR(table_of(",,a\n0,0,1.5\n", {.row_names = true}), "column 2 has no name either");
 }

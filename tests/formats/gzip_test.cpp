@@ -1,8 +1,8 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <random>
 
+#include <tandem/core/internal/hash.h>
 #include <tandem/data/formats/contents.h>
 
 #include "support/testing.h"
@@ -16,23 +16,25 @@ namespace {
 
 /// Some 13 bytes a row, which gzip cannot pack much.
 std::string numbered_rows(int count) {
-  std::mt19937 engine(1);
+  detail::Hash noise;
   std::string rows;
 
   for (int row = 0; row < count; ++row) {
-    rows += std::to_string(row) + "," + std::to_string(2 + engine() % 999'000) + "\n";
+    noise.add(row);
+    rows += std::to_string(row) + "," + std::to_string(2 + noise.value() % 999'000) + "\n";
   }
   return rows;
 }
 
 void check_any_part(const detail::Contents& contents, const std::string& bytes) {
-  std::mt19937 engine(2);
+  detail::Hash noise;
   detail::ContentsReader reader(contents);
   REQUIRE(contents.size() == std::ssize(bytes));
 
   for (int round = 0; round < 30; ++round) {
-    const size_t offset = engine() % bytes.size();
-    const size_t count = engine() % 700'000;
+    noise.add(round);
+    const size_t offset = noise.value() % bytes.size();
+    const size_t count = noise.value() % 700'000;
     CHECK((reader.bytes_at(offset, count) == bytes.substr(offset, count)));
   }
 }

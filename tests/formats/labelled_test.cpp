@@ -70,6 +70,8 @@ TEST_CASE("a header never becomes a class") {
 TEST_CASE("a rare class may come first") {
   CHECK(labelled("mixed\tgood in parts, bad in others\n" + std::string(reviews)).classes.size() == 3);
   CHECK(labelled("mixed\tso-so\n" + std::string(reviews) + "mixed\tall right\n").texts.size() == 6);
+  CHECK(labelled("mixed\tso-so\nmixed\tso-so\n" + std::string(reviews)).texts.size() == 6);
+  CHECK(labelled("a\tgood\nb\tbad\na\tgood\nb\tbad\na\tgood\nb\tbad\n").texts.size() == 6);
 }
 
 TEST_CASE("the headers of joined files are left out, or refused") {
