@@ -72,8 +72,8 @@ void train(const dist::Group& world, Autoencoder& model, const data::Dataset& ro
 }
 
 void run(const dist::Group& world, const Settings& settings, Report& report) {
-  const data::Dataset rows =
-      settings.data.empty() ? data::from_tensors({rand({6400, 10})}) : data::open(settings.data);
+  const data::Dataset rows = settings.data.empty() ? data::from_tensors({rand({6400, 10})})
+                                                   : data::open(settings.data, settings.table);
 
   int64_t features = 1;
   for (const int64_t size : rows.fields().front().shape) {

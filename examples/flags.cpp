@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "../tools/table_flags.h"
 #include "plumbing/validators.h"
 #include "settings.h"
 
@@ -78,6 +79,7 @@ AutoencoderSettings autoencoder_settings(int argc, char** argv) {
   app.add_option("--data", settings.data, "A file, folder or pattern of files with rows")
       ->check(readable_or_pattern())
       ->default_str("6400 random rows of 10");
+  tools::add_table_flags(app, settings.table);
   app.add_option("--hidden", settings.hidden, "Width of the hidden layer")->transform(whole_number(1));
   app.add_option("--optimizer", settings.optimizer, "The optimizer")->check(one_of("sgd|adam|adamw"));
   app.add_option("--lr", settings.lr, "Learning rate")->check(not_negative());
@@ -168,6 +170,7 @@ SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv) {
   app.add_option("--labelled", settings.task.labelled, "Lines of label, tab, text")
       ->check(readable_or_pattern())
       ->default_str("WordNet's glosses");
+  tools::add_labelled_flags(app, settings.task.format);
   app.add_option("--steps", settings.steps, "Training steps")->transform(whole_number(0));
   app.add_option("--labels", settings.task.labels, "Train the classifier on only this many rows")
       ->transform(whole_number(1))

@@ -21,6 +21,7 @@ struct AutoencoderSettings : CommonSettings {
   bool shuffle = true;
   std::string init;
   std::string save;
+  data::TableOptions table;
 };
 
 /// The defaults are those of the small model.

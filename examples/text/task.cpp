@@ -36,8 +36,8 @@ void check_labels_repeat(const Source& source) {
   }
 }
 
-data::Vocabulary vocabulary_of(const std::vector<Source>& sources) {
-  data::WordCounts counts;
+data::Vocabulary vocabulary_of(const std::vector<Source>& sources, int64_t memory) {
+  data::WordCounts counts(memory);
 
   for (const Source& source : sources) {
     const Texts texts = split(source).training;
@@ -103,14 +103,14 @@ data::Dataset random_rows(const data::Dataset& rows, int64_t count, uint64_t see
 TextTask load_text_task(const TextTaskOptions& options, uint64_t seed, int64_t memory) {
   const Source labelled = options.labelled.empty()
                               ? Source{"WordNet", data::Corpus(read_wordnet())}
-                              : Source{options.labelled, data::Corpus(options.labelled, {.labelled = true})};
+                              : Source{options.labelled, data::Corpus(options.labelled, options.format)};
   const Split<Texts> texts = split(labelled);
   check_labels_repeat(labelled);
 
   std::vector<Source> sources = {labelled};
   if (!options.text.empty()) sources.push_back({options.text, data::Corpus(options.text)});
 
-  const data::Vocabulary vocabulary = vocabulary_of(sources);
+  const data::Vocabulary vocabulary = vocabulary_of(sources, memory);
 
   TextTask task = {.vocabulary = vocabulary,
                    .classes = labelled.corpus.classes(),

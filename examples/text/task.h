@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tandem/data/corpus.h>
 #include <tandem/data/dataset.h>
 #include <tandem/data/vocabulary.h>
 
@@ -9,6 +10,8 @@ struct TextTaskOptions {
   std::string text = {};      ///< Files for CBOW. Without one, it learns from the labelled texts.
   std::string labelled = {};  ///< Files of label, tab, text. Without one, WordNet's glosses.
   int64_t labels = 0;         ///< The classifier trains on this many random rows, or on all if 0.
+
+  data::CorpusOptions format = {.labelled = true};  ///< Of the labelled files.
 };
 
 /// Every tenth text is held out.

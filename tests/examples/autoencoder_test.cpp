@@ -56,6 +56,14 @@ TEST_CASE("the autoencoder learns with its defaults, and reports its run") {
   CHECK_FALSE(contains(run.output, "\r"));
 }
 
+TEST_CASE("the option that a refusal of a table names is a flag") {
+  const std::string job = on_cpu + ("--ranks 1 --epochs 0 --data " + fixture("tables/"));
+
+  check_refused(job + "pandas.csv", 1, "set the option row_names");
+  CHECK(Reported(job + "pandas.csv --row-names true")["loss"] ==
+        Reported(job + "pandas_no_index.csv")["loss"]);
+}
+
 TEST_CASE("two jobs can read one dataset at once") {
   const ScratchFolder folder;
   std::string table;

@@ -106,6 +106,7 @@ TEST_CASE("text that the job cannot use is refused with the file and the cause")
   check_refused(job + topics_flag(folder, 30) + " --text " +
                     folder.write("thin.txt", "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n"),
                 1, "thin.txt has too little text");
+  check_refused(job + topics_flag(folder, 30) + " --label-column 3", 1, "there is no column 3");
   check_refused("WNSEARCHDIR=no/such " + job, 1, "install wordnet-base");
   check_refused(job + " --save " + folder.path("bad.tsv/models"), 2, "bad.tsv' is not a folder");
 }
