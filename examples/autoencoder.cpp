@@ -77,8 +77,8 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
   if (settings.ignores_momentum && world.rank() == 0)
     std::fputs("warning: only SGD uses --momentum\n", stderr);
 
-  const data::Dataset rows =
-      settings.data.empty() ? data::from_tensors({rand({6400, 10})}) : data::open(settings.data);
+  const data::Dataset rows = settings.data.empty() ? data::from_tensors({rand({6400, 10})})
+                                                   : data::open(settings.data, settings.table);
 
   int64_t features = 1;
   for (const int64_t size : rows.fields().front().shape) {

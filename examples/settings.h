@@ -21,6 +21,7 @@ struct AutoencoderSettings : CommonSettings {
   bool shuffle = true;
   std::string init;
   std::string save;
+  data::TableOptions table;
 
   bool ignores_momentum = false;  ///< It was given for an optimizer that has none.
 };

@@ -41,8 +41,8 @@ void check_labels_repeat(const Source& source) {
   }
 }
 
-data::Vocabulary vocabulary_of(std::vector<Source>& sources) {
-  data::WordCounts counts;
+data::Vocabulary vocabulary_of(std::vector<Source>& sources, int64_t memory) {
+  data::WordCounts counts(memory);
 
   for (Source& source : sources) {
     const Texts texts = split(source).training;
@@ -111,7 +111,7 @@ data::Dataset random_rows(const data::Dataset& rows, int64_t count, uint64_t see
 TextTask load_text_task(const TextTaskOptions& options, uint64_t seed, int64_t memory) {
   Source labelled = options.labelled.empty()
                         ? Source{"WordNet", data::Corpus(read_wordnet())}
-                        : Source{options.labelled, data::Corpus(options.labelled, {.labelled = true})};
+                        : Source{options.labelled, data::Corpus(options.labelled, options.format)};
   const LabelSurvey labels = survey_labels(labelled.corpus, options.holding_out);
   labelled.holding_out = labels.holding_out;
 
@@ -122,7 +122,7 @@ TextTask load_text_task(const TextTaskOptions& options, uint64_t seed, int64_t m
   if (!options.text.empty()) sources.push_back({options.text, data::Corpus(options.text)});
 
   activity = "counting words";
-  const data::Vocabulary vocabulary = vocabulary_of(sources);
+  const data::Vocabulary vocabulary = vocabulary_of(sources, memory);
 
   activity = "making the samples and the models";
   TextTask task = {.vocabulary = vocabulary,
