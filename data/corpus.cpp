@@ -56,7 +56,7 @@ Corpus::Corpus(const std::string& path, const CorpusOptions& options) {
   Labels labels;
 
   for (const std::string& file : files) {
-    impl->files.emplace_back(Contents(file, scratch), options, labels);
+    impl->files.emplace_back(FileContents(file, scratch), options, labels);
   }
   for (TextFile& file : impl->files) {
     file.reconsider_header(labels);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include <tandem/core/detail/lifetimes.h>
 #include <tandem/data/table_options.h>
 #include <tandem/data/text.h>
 
@@ -43,7 +44,7 @@ class Corpus {
 
  private:
   struct Impl;
-  std::shared_ptr<const Impl> impl_;
+  detail::SharedState<const Impl> impl_;
 };
 
 }  // namespace tandem::data

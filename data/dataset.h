@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <tandem/core/detail/lifetimes.h>
 #include <tandem/data/batch.h>
 #include <tandem/data/samples.h>
 #include <tandem/data/table_options.h>
@@ -52,7 +53,7 @@ class Dataset {
   const detail::DatasetImpl& impl() const { return *impl_; }
 
  private:
-  std::shared_ptr<const detail::DatasetImpl> impl_;
+  detail::SharedState<const detail::DatasetImpl> impl_;
 };
 
 /// Sample i is row i of each tensor. Contiguous CPU tensors are shared, and others copied.

@@ -45,20 +45,20 @@ void check_entries(const StateDict& state, const StateDict& expected) {
   if (!missing.empty()) fail("loader: the state has no int64 number for ", missing);
 }
 
-/// The order of streamed rows depends on the budget, so a run keeps the one that it began with.
-int64_t budget_to_resume_with(const LoaderImpl& loader, int64_t saved_budget) {
+/// The order of streamed rows depends on the budget, so a run keeps the one that it began with. Only between
+/// epochs can it take a smaller one.
+int64_t budget_to_resume_with(const LoaderImpl& loader, Place place, int64_t saved_budget) {
   const DatasetImpl& dataset = loader.dataset.impl();
   const int64_t own_budget = loader.given_budget;
 
   check_memory_budget(dataset, saved_budget);
   if (!is_streamed(dataset, saved_budget) && !is_streamed(dataset, own_budget)) return own_budget;
 
-  if (saved_budget > own_budget) {
-    fail("loader: the saved order of the samples needs its memory budget of ", bytes_text(saved_budget),
-         ", not ", bytes_text(own_budget),
-         ". To go on in another order, use the checkpoint's may_change: memory_budget");
-  }
-  return saved_budget;
+  if (saved_budget <= own_budget) return saved_budget;
+  if (place.position == 0 || loader.schedule.ends_epoch(place)) return own_budget;
+
+  fail("loader: the state is from the middle of an epoch that was shuffled with a memory budget of ",
+       bytes_text(saved_budget), ", so ", bytes_text(own_budget), " cannot finish it");
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ Loader::Iterator Loader::begin() {
 
 Loader::Iterator& Loader::Iterator::operator++() {
   batch_.reset();  // first, so that another batch can have this one's memory
-  batch_ = loader_->next_of_epoch();
+  batch_ = loader_.get("Loader::Iterator: its loader").next_of_epoch();
   return *this;
 }
 
@@ -162,7 +162,7 @@ void Loader::load_state_dict(const StateDict& state) {
   }
 
   LoaderOptions& options = impl_->options;
-  if (shuffle) options.memory_budget = budget_to_resume_with(*impl_, saved("memory_budget"));
+  if (shuffle) options.memory_budget = budget_to_resume_with(*impl_, place, saved("memory_budget"));
   options.shuffle = shuffle;
   options.seed = saved("seed");
 

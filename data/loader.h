@@ -65,12 +65,12 @@ class Loader : public Stateful {
  private:
   std::optional<Batch> next_of_epoch();
 
-  std::unique_ptr<detail::LoaderImpl> impl_;
+  detail::UniqueState<detail::LoaderImpl> impl_;
 };
 
 class Loader::Iterator {
  public:
-  explicit Iterator(Loader& loader) : loader_(&loader), batch_(loader.next_of_epoch()) {}
+  explicit Iterator(Loader& loader) : loader_(loader), batch_(loader.next_of_epoch()) {}
 
   const Batch& operator*() const { return *batch_; }
   const Batch* operator->() const { return &*batch_; }
@@ -78,7 +78,7 @@ class Loader::Iterator {
   Iterator& operator++();
 
  private:
-  Loader* loader_;
+  detail::Follower<Loader> loader_;
   std::optional<Batch> batch_;
 };
 

@@ -24,7 +24,7 @@ Range find_npy_header(ContentsReader& reader) {
   constexpr int64_t longest_opening = 12;
   constexpr int64_t longest_header = 1 << 20;
 
-  const Contents& file = reader.contents();
+  const FileContents& file = reader.contents();
   const std::string opening = reader.bytes_at(0, longest_opening);
   if (opening.starts_with("PK")) fail(file.path(), ": it is a zip or .npz archive; unpack its .npy files");
   if (!opening.starts_with("\x93NUMPY")) fail(file.path(), ": it is not a .npy file, as numpy.save writes");
@@ -68,7 +68,7 @@ StoredType npy_stored_type(const std::string& descr, const std::string& path) {
   return type;
 }
 
-StoredArray find_array(const Contents& file) {
+StoredArray find_array(const FileContents& file) {
   ContentsReader reader(file);
   const Range range = find_npy_header(reader);
   const NpyHeader header = parse_npy_header(reader.bytes_at(range.start, range.size), file.path());
@@ -84,7 +84,7 @@ StoredArray find_array(const Contents& file) {
 }  // namespace
 
 Tensor read_npy(const std::string& path) {
-  const Contents file(path);
+  const FileContents file(path);
   const StoredArray array = find_array(file);
   Tensor rows = empty(array.shape, {.dtype = array.type.dtype()});
 
@@ -100,6 +100,6 @@ Tensor read_npy(const std::string& path) {
 }  // namespace tandem::data
 
 tandem::detail::RowFile tandem::detail::open_npy(const std::string& path, const OpenContext& context) {
-  const Contents file(path, context.scratch);
+  const FileContents file(path, context.scratch);
   return array_rows(file, data::find_array(file));
 }

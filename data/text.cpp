@@ -8,7 +8,7 @@ namespace tandem::data {
 using namespace detail;
 
 std::vector<std::string> read_lines(const std::string& path) {
-  const Contents file(path);
+  const FileContents file(path);
   LineReader reader(file);
   std::vector<std::string> lines;
 

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <tandem/core/detail/lifetimes.h>
+
 namespace tandem::data {
 
 /// How often each word occurs in some texts, which need not be in memory together.
@@ -27,7 +29,7 @@ class WordCounts {
   friend class Vocabulary;
 
   struct Table;
-  std::unique_ptr<Table> table_;
+  detail::UniqueState<Table> table_;
 };
 
 struct VocabularyOptions {
@@ -56,7 +58,7 @@ class Vocabulary {
 
  private:
   struct Table;
-  std::shared_ptr<const Table> table_;
+  detail::SharedState<const Table> table_;
 };
 
 }  // namespace tandem::data

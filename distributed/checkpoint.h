@@ -53,7 +53,7 @@ using Fingerprints = std::map<std::string, std::string>;
 /// ranks.
 class Checkpoint {
  public:
-  /// An object that must outlive the calls of `resume`, `step` and `save`.
+  /// The object is followed if it is moved. Once it is destroyed, `resume` and saving throw.
   struct Item {
     std::string name;
     Stateful& object;
@@ -99,7 +99,7 @@ class Checkpoint {
   int64_t steps() const;
 
  private:
-  std::unique_ptr<detail::CheckpointState> state_;
+  detail::UniqueState<detail::CheckpointState> state_;
 };
 
 /// One item, such as "world/model", on the CPU and without any ranks. `path` is a checkpoint, or a run's

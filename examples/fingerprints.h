@@ -6,7 +6,7 @@
 #include "text/bytes.h"
 
 // What a resumed run must share with the saved one, beyond the shapes of its weights and its loaders' data.
-// Flags whose values a checkpoint would override, such as `--lr`, count too.
+// Flags whose values a checkpoint would override, such as `--lr`, are noted too, for a warning.
 namespace tandem::examples {
 
 dist::Fingerprints fingerprints_of(const AutoencoderSettings& settings);

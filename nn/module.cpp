@@ -151,9 +151,8 @@ Module::Member& Module::add_member(Member member) {
   if (member.name.empty() || member.name.find('.') != std::string::npos) {
     fail("Module: the name '", member.name, "' is empty or has a dot");
   }
-  for (const Member& other : members_) {
-    if (other.name == member.name) fail("Module: two members are named '", member.name, "'");
-  }
+  if (!member_names_.insert(member.name).second) fail("Module: two members are named '", member.name, "'");
+
   return members_.emplace_back(std::move(member));
 }
 

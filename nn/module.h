@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -74,6 +75,7 @@ class Module : public Stateful {
   void collect(const std::string& prefix, Kind kind, NamedTensors& found) const;
 
   std::vector<Member> members_;
+  std::set<std::string> member_names_;
   detail::Mode is_evaluating_;
 };
 

@@ -106,7 +106,7 @@ void show_weights(const std::string& path, bool verify) {
 
 /// What was guessed about a table, so that a wrong guess can be seen.
 void print_layout(const std::string& path, const data::TableOptions& options) {
-  const CsvLayout layout = find_layout(Contents(path), options);
+  const CsvLayout layout = find_layout(FileContents(path), options);
 
   print("  rows start on line ", layout.first_row.line, ", with ",
         layout.delimiter == '\t' ? "tabs" : excerpt({&layout.delimiter, 1}), " between cells");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <utility>
 
@@ -14,7 +15,9 @@ template <class Pointer>
 class Checked : public Pointer {
  public:
   Checked() = default;
-  Checked(Pointer pointer) : Pointer(std::move(pointer)) {}
+
+  template <std::convertible_to<Pointer> Given>
+  Checked(Given pointer) : Pointer(std::move(pointer)) {}
 
   auto& operator*() const { return *operator->(); }
   auto* operator->() const {

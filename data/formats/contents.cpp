@@ -5,20 +5,21 @@
 
 namespace tandem::detail {
 
-Contents::Contents(const std::string& path, const std::shared_ptr<ScratchFile>& scratch) : path_(path) {
+FileContents::FileContents(const std::string& path, const std::shared_ptr<ScratchFile>& scratch)
+    : path_(path) {
   const InputFile file(path);
 
   version_ = file.version();
   if (is_gzip(file)) gzip_ = std::make_shared<const GzipIndex>(file, scratch);
 }
 
-Contents::Contents(const InputFile& plain) : path_(plain.path()), version_(plain.version()) {}
+FileContents::FileContents(const InputFile& plain) : path_(plain.path()), version_(plain.version()) {}
 
-void Contents::check_unchanged() const {
+void FileContents::check_unchanged() const {
   const InputFile reopened(path_, version_);
 }
 
-ContentsReader::ContentsReader(const Contents& contents)
+ContentsReader::ContentsReader(const FileContents& contents)
     : contents_(contents), file_(contents.path_, contents.version_) {}
 
 ContentsReader::~ContentsReader() = default;

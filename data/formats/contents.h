@@ -10,15 +10,15 @@ namespace tandem::detail {
 
 /// The bytes that one version of a file holds, be it plain or packed with gzip. It does not keep the file
 /// open.
-class Contents {
+class FileContents {
  public:
   /// gzip is known by its bytes rather than its name, since browsers unpack files without renaming them. The
   /// files of a dataset share their `scratch`.
-  explicit Contents(const std::string& path,
-                    const std::shared_ptr<ScratchFile>& scratch = std::make_shared<ScratchFile>());
+  explicit FileContents(const std::string& path,
+                        const std::shared_ptr<ScratchFile>& scratch = std::make_shared<ScratchFile>());
 
   /// For formats that may begin with any bytes, and so are never packed.
-  explicit Contents(const InputFile& plain);
+  explicit FileContents(const InputFile& plain);
 
   const std::string& path() const { return path_; }
   int64_t size() const { return gzip_ ? gzip_->size() : version_.size; }
@@ -38,10 +38,10 @@ class Contents {
 /// The open file, for one thread. Reading onwards is fastest.
 class ContentsReader {
  public:
-  explicit ContentsReader(const Contents& contents);
+  explicit ContentsReader(const FileContents& contents);
   ~ContentsReader();
 
-  const Contents& contents() const { return contents_; }
+  const FileContents& contents() const { return contents_; }
 
   /// Reads exactly `bytes` bytes.
   void read(void* destination, int64_t bytes, int64_t offset);
@@ -50,7 +50,7 @@ class ContentsReader {
   std::string bytes_at(int64_t offset, int64_t bytes);
 
  private:
-  const Contents& contents_;
+  const FileContents& contents_;
   InputFile file_;
   std::unique_ptr<Inflater> inflater_;
 };

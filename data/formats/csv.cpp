@@ -17,7 +17,7 @@ namespace {
 
 class RowReader {
  public:
-  RowReader(const Contents& file, const CsvLayout& layout, LinePosition start)
+  RowReader(const FileContents& file, const CsvLayout& layout, LinePosition start)
       : lines_(file, start), layout_(layout) {}
 
   /// Moves on to the next row that is not blank, and returns whether there is one.
@@ -101,7 +101,7 @@ class RowReader {
 };
 
 /// Checks every cell, so that a bad one stops a run before it starts.
-Marks scan(const Contents& file, const CsvLayout& layout) {
+Marks scan(const FileContents& file, const CsvLayout& layout) {
   RowReader reader(file, layout, layout.first_row);
   Marks marks(file.size(), layout.first_row);
   DecimalMarks decimals;
@@ -138,7 +138,7 @@ std::string index_kind(const CsvLayout& layout) {
 }
 
 struct Table {
-  Contents file;
+  FileContents file;
   CsvLayout layout;
   Marks marks;
 
@@ -157,7 +157,7 @@ struct Table {
 }  // namespace
 
 RowFile open_csv(const std::string& path, const OpenContext& context) {
-  const Contents file(path, context.scratch);
+  const FileContents file(path, context.scratch);
 
   CsvLayout layout = find_layout(file, context.table);
   Marks marks(cached_index(path, index_kind(layout), [&] { return scan(file, layout).to_index(); }), path);

@@ -16,7 +16,7 @@ bool has_name(const data::Column& column) {
 
 class Finder {
  public:
-  Finder(const Contents& file, const data::TableOptions& options)
+  Finder(const FileContents& file, const data::TableOptions& options)
       : path_(file.path()),
         options_(options),
         wants_names_(std::ranges::any_of(options.columns, has_name)),
@@ -308,7 +308,7 @@ std::string CsvLayout::cell_text(size_t column, std::string_view cell) const {
               cell.empty() ? "empty" : excerpt(cell));
 }
 
-CsvLayout find_layout(const Contents& file, const data::TableOptions& options) {
+CsvLayout find_layout(const FileContents& file, const data::TableOptions& options) {
   return Finder(file, options).find();
 }
 

@@ -29,6 +29,6 @@ struct CsvLayout {
 };
 
 /// Looks at the file's first lines, and refuses those that `options` leave to be read in two ways.
-CsvLayout find_layout(const Contents& file, const data::TableOptions& options);
+CsvLayout find_layout(const FileContents& file, const data::TableOptions& options);
 
 }  // namespace tandem::detail

@@ -8,7 +8,7 @@ namespace tandem::detail {
 namespace {
 
 /// The first lines that are not blank.
-std::vector<CsvLine> read_opening(const Contents& file, int64_t skip_lines) {
+std::vector<CsvLine> read_opening(const FileContents& file, int64_t skip_lines) {
   constexpr size_t most_lines = 200;
   constexpr size_t fewest_lines = 8;
   constexpr size_t enough_bytes = 64 << 10;
@@ -100,7 +100,7 @@ bool CsvLine::is_numeric() const {
   return std::ranges::all_of(cells, [](std::string_view cell) { return cell.empty() || parse_number(cell); });
 }
 
-CsvOpening::CsvOpening(const Contents& file, const data::TableOptions& options)
+CsvOpening::CsvOpening(const FileContents& file, const data::TableOptions& options)
     : lines_(read_opening(file, options.skip_lines)),
       delimiter_(options.delimiter.value_or(find_delimiter(lines_))) {
   join_quoted_lines(lines_, delimiter_);

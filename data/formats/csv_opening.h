@@ -29,7 +29,7 @@ using CsvLines = std::span<const CsvLine* const>;
 /// The first lines of a table, in cells. Its layout is taken from these.
 class CsvOpening {
  public:
-  CsvOpening(const Contents& file, const data::TableOptions& options);
+  CsvOpening(const FileContents& file, const data::TableOptions& options);
   CsvOpening(const CsvOpening&) = delete;
   CsvOpening& operator=(const CsvOpening&) = delete;
 

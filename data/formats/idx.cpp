@@ -25,7 +25,7 @@ StoredType stored_type(uint8_t code, const std::string& path) {
 }
 
 /// Two zeros, the type and the number of dimensions, and then each one's size in four big-endian bytes.
-StoredArray read_header(const Contents& file) {
+StoredArray read_header(const FileContents& file) {
   constexpr int most_dimensions = 64;
 
   const std::string& path = file.path();
@@ -64,7 +64,7 @@ StoredArray read_header(const Contents& file) {
 }  // namespace
 
 RowFile open_idx(const std::string& path, const OpenContext& context) {
-  const Contents file(path, context.scratch);
+  const FileContents file(path, context.scratch);
   return array_rows(file, read_header(file));
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/file.h>
 #include <tandem/data/formats/index_cache.h>
@@ -87,6 +88,8 @@ std::optional<Index> read_cache(const fs::path& place, const std::string& key, i
 class CacheWriter {
  public:
   explicit CacheWriter(const std::vector<fs::path>& places) {
+    reserve_standard_descriptors();
+
     for (size_t i = 0; i < places.size() && descriptor_ < 0; ++i) {
       std::error_code error;
       fs::create_directories(places[i].parent_path(), error);

@@ -20,7 +20,7 @@ struct TabbedLine {
 
 using TabbedLines = std::span<const TabbedLine>;
 
-std::vector<TabbedLine> read_tabbed_opening(const Contents& file, const data::CorpusOptions& options) {
+std::vector<TabbedLine> read_tabbed_opening(const FileContents& file, const data::CorpusOptions& options) {
   constexpr size_t most_lines = 200;
   constexpr int64_t most_bytes = 1 << 20;
 
@@ -90,7 +90,7 @@ bool first_recurs_like_row(TabbedLines lines) {
 
 class LabelledFinder {
  public:
-  LabelledFinder(const Contents& file, const data::CorpusOptions& options)
+  LabelledFinder(const FileContents& file, const data::CorpusOptions& options)
       : path_(file.path()), options_(options), lines_(read_tabbed_opening(file, options)), rows_(lines_) {}
 
   LabelledLayout find() {
@@ -249,7 +249,7 @@ class LabelledFinder {
 
 }  // namespace
 
-LabelledLayout find_labelled_layout(const Contents& file, const data::CorpusOptions& options) {
+LabelledLayout find_labelled_layout(const FileContents& file, const data::CorpusOptions& options) {
   return LabelledFinder(file, options).find();
 }
 

@@ -25,7 +25,7 @@ struct LabelledLayout {
 };
 
 /// Looks at the file's first lines, and refuses those that `options` leave to be read in two ways.
-LabelledLayout find_labelled_layout(const Contents& file, const data::CorpusOptions& options);
+LabelledLayout find_labelled_layout(const FileContents& file, const data::CorpusOptions& options);
 
 /// The next line or row that is not blank, or part of a long line without a label.
 std::optional<std::string_view> next_text(LineReader& reader, const data::CorpusOptions& options);

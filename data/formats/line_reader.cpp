@@ -40,7 +40,7 @@ void refuse_other_formats(std::string_view opening, const std::string& path) {
 
 }  // namespace
 
-LineReader::LineReader(const Contents& file, LinePosition start)
+LineReader::LineReader(const FileContents& file, LinePosition start)
     : file_(file), reader_(file), next_(start), line_(start.line) {
   const std::string opening = reader_.bytes_at(0, 4096);
 

@@ -21,7 +21,7 @@ class LineReader {
   static constexpr size_t longest_line = 16 << 20;
 
   /// `start` is a `position()` of another reader of the same file.
-  explicit LineReader(const Contents& file, LinePosition start = {});
+  explicit LineReader(const FileContents& file, LinePosition start = {});
 
   std::optional<std::string_view> next_line();
 
@@ -54,7 +54,7 @@ class LineReader {
   std::optional<std::string_view> take(size_t length);
   bool decode_more();
 
-  const Contents& file_;
+  const FileContents& file_;
   ContentsReader reader_;
   Encoding encoding_;
   LinePosition next_;

@@ -26,8 +26,8 @@ RowFile open_safetensors(const std::string& path, const OpenContext&) {
            fields[0].rows, ", but each tensor of a dataset needs a row for every sample");
     }
 
-    fields.push_back(
-        array_rows(Contents(file), {.offset = stored.offset, .type = stored.type, .shape = stored.shape}));
+    fields.push_back(array_rows(FileContents(file),
+                                {.offset = stored.offset, .type = stored.type, .shape = stored.shape}));
     names.push_back(name);
   }
 

@@ -6,7 +6,7 @@
 
 namespace tandem::detail {
 
-TextFile::TextFile(Contents file, data::CorpusOptions options, Labels& labels)
+TextFile::TextFile(FileContents file, data::CorpusOptions options, Labels& labels)
     : file_(std::move(file)), options_(std::move(options)) {
   scan(labels);
 }

@@ -11,7 +11,7 @@ namespace tandem::detail {
 class TextFile {
  public:
   /// Checks all of it, and adds its labels if it has any.
-  TextFile(Contents file, data::CorpusOptions options, Labels& labels);
+  TextFile(FileContents file, data::CorpusOptions options, Labels& labels);
 
   /// Once the labels of all files are known, which tell some headers from rows.
   void reconsider_header(Labels& labels);
@@ -25,7 +25,7 @@ class TextFile {
   void scan(Labels& labels);
   std::optional<std::string_view> next_row(LineReader& reader) const;
 
-  Contents file_;
+  FileContents file_;
   data::CorpusOptions options_;
   LabelledLayout layout_;
   Marks marks_ = Marks(0, LinePosition());

@@ -23,10 +23,7 @@ bool is_folder(const fs::path& path) {
 }
 
 void add_entry(const std::string& path, const NameFilter& is_wanted, Listing& listing) {
-  Paths& list = is_folder(path)                    ? listing.folders
-                : is_wanted(lower_case_name(path)) ? listing.wanted
-                                                   : listing.others;
-  list.push_back(path);
+  if (!is_folder(path)) (is_wanted(lower_case_name(path)) ? listing.wanted : listing.others).push_back(path);
 }
 
 void add_entries_of(const std::string& folder, const NameFilter& is_wanted, Listing& listing) {
@@ -51,7 +48,7 @@ Paths matches_of(const std::string& pattern) {
   return matches;
 }
 
-bool hold_same_bytes(const Contents& first, const Contents& second) {
+bool hold_same_bytes(const FileContents& first, const FileContents& second) {
   constexpr int64_t piece = 1 << 20;
   if (first.size() != second.size()) return false;
 
@@ -72,7 +69,7 @@ void remove_packed_copies(Paths& paths) {
     const std::string plain(without_extension(path));
     if (!lower_case_name(path).ends_with(".gz") || !all.contains(plain)) return false;
 
-    if (hold_same_bytes(Contents(plain), Contents(path))) return true;
+    if (hold_same_bytes(FileContents(plain), FileContents(path))) return true;
     fail(path, " is named like a copy of ", plain, ", but holds other data; remove or rename one of them");
   });
 }
@@ -82,7 +79,7 @@ void remove_packed_copies(Paths& paths) {
 Listing list_files(const std::string& path, const NameFilter& is_wanted) {
   std::error_code unknown;
   const bool is_pattern = path.find_first_of("*?[") != std::string::npos && !fs::exists(path, unknown);
-  if (!is_pattern && !is_folder(path)) return {.wanted = {path}, .others = {}, .folders = {}};
+  if (!is_pattern && !is_folder(path)) return {.wanted = {path}, .others = {}};
 
   Listing listing;
   for (const std::string& match : is_pattern ? matches_of(path) : Paths{path}) {
@@ -93,7 +90,7 @@ Listing list_files(const std::string& path, const NameFilter& is_wanted) {
     }
   }
 
-  for (Paths* list : {&listing.wanted, &listing.others, &listing.folders}) {
+  for (Paths* list : {&listing.wanted, &listing.others}) {
     std::ranges::sort(*list, [](const std::string& a, const std::string& b) {
       return strverscmp(a.c_str(), b.c_str()) < 0;
     });

@@ -14,7 +14,6 @@ using NameFilter = std::function<bool(std::string_view lower_case_name)>;
 struct Listing {
   std::vector<std::string> wanted;
   std::vector<std::string> others;
-  std::vector<std::string> folders;
 };
 
 /// A path that is neither a folder nor a pattern is taken for one wanted file.

@@ -33,7 +33,7 @@ std::string series_of(std::string_view name) {
   return series;
 }
 
-/// Such as "old", "rows.csv.bak", or the "~$rows.xlsx" of an open workbook.
+/// Such as "rows.csv.bak", or the "~$rows.xlsx" of an open workbook.
 bool is_set_aside(const std::string& name) {
   static constexpr const char* marks[] = {".old.", ".bak.", ".backup.", ".orig."};
 
@@ -83,36 +83,12 @@ class WantedNames {
            series_.contains(series_of(name));
   }
 
-  bool has_format_of(const std::string& name) const {
-    const std::string_view unpacked = unpacked_name(name);
-    return is_wanted_(unpacked) &&
-           (extensions_.empty() || extensions_.contains(std::string(extension_of(unpacked))));
-  }
-
  private:
   const NameFilter& is_wanted_;
   std::set<fs::path> stems_;
   std::set<std::string> series_;
   std::set<std::string> extensions_;
 };
-
-void check_deeper_folder(const std::string& folder, const WantedNames& wanted) {
-  std::error_code error;
-
-  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error),
-       end;
-       !error && entry != end; entry.increment(error)) {
-    const std::string name = lower_case_name(entry->path());
-    std::error_code unknown;
-
-    if (is_set_aside(name)) {
-      entry.disable_recursion_pending();
-    } else if (wanted.has_format_of(name) && !entry->is_directory(unknown)) {
-      fail(entry->path().string(), " would be left out, since it lies in a deeper folder; move it, or ",
-           how_to_leave_out);
-    }
-  }
-}
 
 }  // namespace
 
@@ -131,10 +107,6 @@ void check_nothing_passed_over(const Listing& listing, const NameFilter& is_want
       fail(path, " seems to hold data, but would be left out, since files of its kind are not read; unpack, ",
            "convert or move it, or ", how_to_leave_out);
     }
-  }
-
-  for (const std::string& folder : listing.folders) {
-    if (!is_set_aside(lower_case_name(folder))) check_deeper_folder(folder, wanted);
   }
 }
 

@@ -60,7 +60,7 @@ void read_elements(const Tensor& destination, ContentsReader& reader, int64_t of
   read_elements(destination, std::ref(read), reader.contents().path(), offset, type);
 }
 
-RowFile array_rows(const Contents& file, const StoredArray& array) {
+RowFile array_rows(const FileContents& file, const StoredArray& array) {
   if (array.shape.empty()) fail(file.path(), ": it holds a single number, but a dataset needs rows");
 
   const std::vector<int64_t> row_shape(array.shape.begin() + 1, array.shape.end());

@@ -62,7 +62,7 @@ void check_fills_file(const StoredArray& array, int64_t file_bytes, const std::s
 void read_elements(const Tensor& destination, ContentsReader& reader, int64_t offset, StoredType type);
 
 /// The rows of an array, as one field. The caller has checked that `file` is large enough to hold it.
-RowFile array_rows(const Contents& file, const StoredArray& array);
+RowFile array_rows(const FileContents& file, const StoredArray& array);
 
 /// The fields of some files or arrays that have the same number of rows, side by side.
 RowFile side_by_side(std::vector<RowFile> parts);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/data/internal/scratch_file.h>
 
@@ -39,14 +40,11 @@ void ScratchFile::create() {
   folder_ = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
 
   std::string path = folder_ + "/tandem-XXXXXX";
-  const int created = mkostemp(path.data(), O_CLOEXEC);
-  if (created < 0) refuse();
-  unlink(path.c_str());
+  reserve_standard_descriptors();
 
-  // In the place of a closed standard stream, it would receive whatever the program prints.
-  descriptor_ = fcntl(created, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  close(created);
+  descriptor_ = mkostemp(path.data(), O_CLOEXEC);
   if (descriptor_ < 0) refuse();
+  unlink(path.c_str());
 }
 
 void ScratchFile::refuse() const {

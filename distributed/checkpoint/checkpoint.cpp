@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
+#include <set>
 
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
@@ -67,7 +68,7 @@ class CheckpointState {
   dist::Group world_;
   dist::CheckpointOptions options_;
   DefaultGeneratorStates generators_;
-  std::vector<Tracked> items_ = {{"default/generators", &generators_}};
+  std::vector<Tracked> items_ = {{"default/generators", Follower<Stateful>(generators_)}};
   RunFingerprints fingerprints_;
 
   std::optional<StopSignals> signals_;
@@ -134,15 +135,17 @@ void CheckpointState::track(const dist::Group& group, const std::vector<dist::Ch
   check_name(call, "group's name", group.name());
   std::vector<Tracked> all = items_;
 
+  std::set<std::string> names;
+  for (const Tracked& item : all) {
+    names.insert(item.name);
+  }
+
   for (const dist::Checkpoint::Item& item : items) {
     check_name(call, "name", item.name);
     const std::string name = text(group.name(), "/", item.name);
 
-    const auto has_the_name = [&](const Tracked& other) { return other.name == name; };
-    if (std::any_of(all.begin(), all.end(), has_the_name)) {
-      fail("Checkpoint::track: ", name, " is tracked already");
-    }
-    all.push_back({name, &item.object});
+    if (!names.insert(name).second) fail(call, ": ", name, " is tracked already");
+    all.push_back({name, Follower(item.object)});
   }
   items_ = std::move(all);
 }

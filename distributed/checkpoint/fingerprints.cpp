@@ -33,7 +33,7 @@ dist::Fingerprints RunFingerprints::on_this_rank(const std::vector<Tracked>& ite
   dist::Fingerprints mine = recorded_;
 
   for (const Tracked& item : items) {
-    const auto* loader = dynamic_cast<const data::Loader*>(item.object);
+    const auto* loader = dynamic_cast<const data::Loader*>(&item.object());
     if (loader == nullptr || !loader->dataset().impl().source.read) continue;
 
     const data::Dataset& dataset = loader->dataset();

@@ -94,7 +94,7 @@ struct Arrival {
   StateDict stand_ins = {};
 
   void load() {
-    item.object->load_state_dict(check ? stand_ins : with_values(stand_ins, present));
+    item.object().load_state_dict(check ? stand_ins : with_values(stand_ins, present));
     is_loaded = true;
   }
 };
@@ -104,7 +104,7 @@ std::vector<Arrival> arrivals_for(const std::vector<Tracked>& items, const State
   HostCopies copies;
 
   for (const Tracked& item : items) {
-    Arrival& arrival = arrivals.emplace_back(Arrival{item, present.at(item.name), check_of(*item.object)});
+    Arrival& arrival = arrivals.emplace_back(Arrival{item, present.at(item.name), check_of(item.object())});
     if (!arrival.check) arrival.undo = copies.copy(arrival.present);
   }
   return arrivals;

@@ -35,7 +35,7 @@ TensorIdentity identity_of(const Tensor& tensor) {
 States states_of(const std::vector<Tracked>& items) {
   States states;
   for (const Tracked& item : items) {
-    states[item.name] = item.object->state_dict();
+    states[item.name] = item.object().state_dict();
   }
   return states;
 }
@@ -78,7 +78,7 @@ void put_back(const Tracked& item, StateDict state) {
   }
 
   state.slices.clear();
-  item.object->load_state_dict(state);
+  item.object().load_state_dict(state);
 }
 
 StateCheck check_of(Stateful& object) {

@@ -8,7 +8,9 @@ namespace tandem::detail {
 
 struct Tracked {
   std::string name;  ///< "GROUP/NAME"
-  Stateful* object;
+  Follower<Stateful> follower;
+
+  Stateful& object() const { return follower.get(("Checkpoint: the item " + name).c_str()); }
 };
 
 /// One rank's states, by "GROUP/NAME".

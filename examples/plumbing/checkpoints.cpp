@@ -18,6 +18,24 @@ std::vector<std::string> names_that_may_change(const CommonSettings& settings) {
   return names;
 }
 
+/// A checkpoint restores these, so a command that resumes need not repeat their flags.
+void keep_saved_options(const CommonSettings& settings, bool warns, dist::Fingerprints& own) {
+  const dist::Fingerprints saved =
+      dist::load_fingerprints(settings.checkpoint).value_or(dist::Fingerprints());
+
+  for (const char* name : {"lr", "momentum", "weight_decay", "shuffle"}) {
+    if (!own.contains(name) || !saved.contains(name) || own[name] == saved.at(name) ||
+        settings.lets_change(name))
+      continue;
+
+    if (warns) {
+      std::fprintf(stderr, "warning: %s stays at the checkpoint's %s; for %s, use --may-change %s\n", name,
+                   saved.at(name).c_str(), own[name].c_str(), name);
+    }
+    own[name] = saved.at(name);
+  }
+}
+
 /// The library's advice names its option, which here is a flag.
 bool resume_or_advise(dist::Checkpoint& checkpoint) {
   constexpr std::string_view option = "the checkpoint's may_change:";
@@ -38,10 +56,10 @@ bool resume_or_advise(dist::Checkpoint& checkpoint) {
 }  // namespace
 
 Checkpoints::Checkpoints(const dist::Group& world, const CommonSettings& settings)
-    : folder_(settings.checkpoint), speaks_(world.rank() == 0) {
-  if (folder_.empty()) return;
+    : settings_(settings), speaks_(world.rank() == 0) {
+  if (settings_.checkpoint.empty()) return;
 
-  checkpoint_ = dist::Checkpoint(folder_, world,
+  checkpoint_ = dist::Checkpoint(settings_.checkpoint, world,
                                  {.every = settings.checkpoint_every,
                                   .handle_signals = true,
                                   .may_change = names_that_may_change(settings)});
@@ -55,13 +73,18 @@ void Checkpoints::resume(const std::function<dist::Fingerprints()>& fingerprints
   if (!checkpoint_) return;
   activity = "resuming";
 
-  for (const auto& [name, value] : fingerprints()) {
+  dist::Fingerprints own = fingerprints();
+  keep_saved_options(settings_, speaks_, own);
+
+  for (const auto& [name, value] : own) {
     checkpoint_->record(name, value);
   }
 
   const char* start = resume_or_advise(*checkpoint_) ? "resuming from" : "starting at";
   steps_ = checkpoint_->steps();
-  if (speaks_) std::fprintf(stderr, "%s step %ld, with checkpoints in %s\n", start, steps_, folder_.c_str());
+  if (speaks_)
+    std::fprintf(stderr, "%s step %ld, with checkpoints in %s\n", start, steps_,
+                 settings_.checkpoint.c_str());
 }
 
 void Checkpoints::step() {

@@ -29,7 +29,7 @@ class Checkpoints {
   int64_t steps() const { return steps_; }
 
  private:
-  std::string folder_;
+  CommonSettings settings_;
   bool speaks_;
   std::optional<dist::Checkpoint> checkpoint_;
   int64_t steps_ = 0;

@@ -1,6 +1,3 @@
-#include <map>
-#include <set>
-
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
@@ -35,13 +32,8 @@ void OptimizerState::add_group(const NamedTensors& parameters, const std::shared
   const char* op = group->name();
   group->read_declaration();
 
-  std::vector<Slot> slots = slots_;
-  std::map<const TensorImpl*, std::string> name_of;
-  std::set<std::string> names;
-
-  for (const Slot& slot : slots) {
-    name_of[&slot.parameter.impl()] = *names.insert(slot.name).first;
-  }
+  std::vector<Slot> slots;
+  Names added;
 
   for (const auto& [name, tensor] : parameters) {
     if (tensor.dtype() != DType::float32 || !tensor.is_contiguous() ||
@@ -54,17 +46,21 @@ void OptimizerState::add_group(const NamedTensors& parameters, const std::shared
            "replicate the table, or give it a rule that works on elements or rows");
     }
 
-    if (const auto [first, is_new] = name_of.try_emplace(&tensor.impl(), name); !is_new) {
-      fail(op, ": '", name, "' is the same tensor as '", first->second, "', and would be updated twice");
-    }
-    if (!names.insert(name).second) {
-      fail(op, ": two parameters are named '", name, "'; give each model a prefix with parameters(\"name\")");
+    for (const Names* names : {&names_, &added}) {
+      if (const auto first = names->of_tensor.find(&tensor.impl()); first != names->of_tensor.end())
+        fail(op, ": '", name, "' is the same tensor as '", first->second, "', and would be updated twice");
+      if (names->all.contains(name))
+        fail(op, ": two parameters are named '", name,
+             "'; give each model a prefix with parameters(\"name\")");
     }
 
+    added.of_tensor[&tensor.impl()] = *added.all.insert(name).first;
     slots.push_back({name, num_groups(), tensor, std::vector<Tensor>(group->declared().state.size())});
   }
 
-  slots_ = std::move(slots);
+  slots_.insert(slots_.end(), slots.begin(), slots.end());
+  names_.of_tensor.merge(added.of_tensor);
+  names_.all.merge(added.all);
   groups_.push_back(group);
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,6 +40,11 @@ class OptimizerState {
     std::optional<Slice> slice = {};  ///< If set, the state covers only these elements.
   };
 
+  struct Names {
+    std::map<const TensorImpl*, std::string> of_tensor;
+    std::set<std::string> all;
+  };
+
   struct Due {
     Slot* slot;
     Leaf* leaf;
@@ -64,7 +71,8 @@ class OptimizerState {
   void restore(Slot& slot, const StateDict& state, const Declared& before);
 
   std::vector<std::shared_ptr<ParameterGroup>> groups_;
-  std::vector<Slot> slots_;
+  std::vector<Slot> slots_;  ///< In the order of their groups.
+  Names names_;
   bool has_options_in_graph_ = false;  ///< A captured step has them as constants, the learning rate aside.
 
   // A step's updates, and whose each one is. Kept only for their capacity.

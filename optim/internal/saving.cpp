@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -146,8 +147,8 @@ std::vector<double> OptimizerState::saved_options(const StateDict& state, int gr
   std::vector<double> values = groups_[group]->values();
   const Slot* first = nullptr;
 
-  for (const Slot& slot : slots_) {
-    if (slot.group != group || !state.tensors.contains(slot.name + ".step")) continue;
+  for (const Slot& slot : std::ranges::equal_range(slots_, group, {}, &Slot::group)) {
+    if (!state.tensors.contains(slot.name + ".step")) continue;
 
     for (size_t index = 0; index < options.size(); ++index) {
       const std::string& option = options[index].name;

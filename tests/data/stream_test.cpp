@@ -180,17 +180,26 @@ TEST_CASE("resuming a stream reads nothing that came before, on any number of ra
   CHECK(holds_each_once(seen, 50'000));
 }
 
-TEST_CASE("a larger budget keeps the saved order, and a smaller one is refused, wherever the run stopped") {
+TEST_CASE("a smaller budget cannot finish an epoch, but can start one") {
+  data::Loader large(numbers_in_ranges(9000), {.batch_size = 5000, .memory_budget = small_budget});
+  data::Loader small(numbers_in_ranges(9000), {.batch_size = 5000, .memory_budget = 10'000});
+
+  large.next();
+  CHECK_ERROR(small.load_state_dict(large.state_dict()), "memory budget of 62.5 KiB");
+
+  large.next();
+  small.load_state_dict(large.state_dict());
+  CHECK(small.next().size() == 5000);
+  CHECK(small.epoch() == 1);
+}
+
+TEST_CASE("a larger budget keeps the saved order, wherever the run stopped") {
   for (const int batches : {0, 1, 2}) {
     CAPTURE(batches);
     data::Loader unbroken(numbers_in_ranges(9000), {.batch_size = 5000, .memory_budget = small_budget});
     for (int batch = 0; batch < batches; ++batch) {
       unbroken.next();
     }
-
-    data::Loader small(numbers_in_ranges(9000), {.batch_size = 5000, .memory_budget = 10'000});
-    CHECK_ERROR(small.load_state_dict(unbroken.state_dict()),
-                "needs its memory budget of 62.5 KiB, not 9.8 KiB");
 
     data::Loader large(numbers_in_ranges(9000), {.batch_size = 5000});
     large.load_state_dict(unbroken.state_dict());
@@ -204,11 +213,9 @@ TEST_CASE("a larger budget keeps the saved order, and a smaller one is refused, 
 TEST_CASE("rows that were held in memory resume under any budget that holds them") {
   data::Loader unbroken(numbers_in_ranges(9000), {.batch_size = 5000});
   data::Loader holding(numbers_in_ranges(9000), {.batch_size = 5000, .memory_budget = 100'000});
-  data::Loader streaming(numbers_in_ranges(9000), {.batch_size = 5000, .memory_budget = small_budget});
   batches_of_epoch(unbroken);
 
   holding.load_state_dict(unbroken.state_dict());
-  CHECK_ERROR(streaming.load_state_dict(unbroken.state_dict()), "needs its memory budget of 1.0 GiB");
   CHECK(next_numbers(holding) == next_numbers(unbroken));
 }
 

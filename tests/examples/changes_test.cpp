@@ -74,7 +74,7 @@ TEST_CASE("the language model refuses other heads, and an edit of the same lengt
   CHECK(Reported(job + folder.write("c", text + text) + " --may-change text --steps 3")["steps"] == 3);
 }
 
-TEST_CASE("the autoencoder refuses other rows and another rate, and takes that rate when told") {
+TEST_CASE("the autoencoder refuses other rows, and takes another rate only when told") {
   const ScratchFolder folder;
   const Tensor rows = rand({100, 4});
   const std::string job = "autoencoder --device cpu --checkpoint " + folder.path("run") + " --data ";
@@ -83,7 +83,8 @@ TEST_CASE("the autoencoder refuses other rows and another rate, and takes that r
 
   rows[50][2].fill_(0.5);
   check_refused(job + folder.write("b.npy", npy_bytes(rows)), 1, "world/data has changed");
-  check_refused(same + " --no-shuffle --lr 0", 1, "--may-change lr,shuffle");
+  CHECK(contains(Reported(same + " --epochs 1 --lr 0").output,
+                 "lr stays at the checkpoint's 0.01; for 0, use --may-change lr"));
 
   const Reported frozen(same + " --epochs 2 --lr 0 --may-change lr");
   CHECK(frozen["steps"] == 4);

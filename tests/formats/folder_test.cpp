@@ -54,11 +54,12 @@ TEST_CASE("a data file that is not read is refused") {
   }
 }
 
-TEST_CASE_FIXTURE(ShardFolder, "data in a deeper folder, or behind a broken link, is refused") {
-  add("2024/05/b.csv");
-  CHECK_ERROR(data::open(path()), "2024/05/b.csv would be left out, since it lies in a deeper folder");
+TEST_CASE_FIXTURE(ShardFolder,
+                  "a deeper folder is read when a pattern names it, and a broken link is refused") {
+  add("test/b.csv");
+  CHECK(data::open(path()).size() == 1);
+  CHECK(data::open(path("*")).size() == 2);
 
-  std::filesystem::remove_all(path("2024"));
   std::filesystem::create_directory_symlink("unmounted", path("more"));
   CHECK_ERROR(data::open(path()), "more is a link to nothing");
 }

@@ -26,7 +26,7 @@ std::string numbered_rows(int count) {
   return rows;
 }
 
-void check_any_part(const detail::Contents& contents, const std::string& bytes) {
+void check_any_part(const detail::FileContents& contents, const std::string& bytes) {
   detail::Hash noise;
   detail::ContentsReader reader(contents);
   REQUIRE(contents.size() == std::ssize(bytes));
@@ -47,8 +47,8 @@ TEST_CASE("any part of a gzip file reads back, from one stream or several") {
   const std::string joined =
       gzip_bytes(bytes.substr(0, 1'300'001)) + gzip_bytes("") + gzip_bytes(bytes.substr(1'300'001));
 
-  check_any_part(detail::Contents(folder.write("one.gz", gzip_bytes(bytes))), bytes);
-  check_any_part(detail::Contents(folder.write("several.gz", joined)), bytes);
+  check_any_part(detail::FileContents(folder.write("one.gz", gzip_bytes(bytes))), bytes);
+  check_any_part(detail::FileContents(folder.write("several.gz", joined)), bytes);
 }
 
 TEST_CASE("the end of a gzip file is read without unpacking its start again") {
@@ -56,7 +56,7 @@ TEST_CASE("the end of a gzip file is read without unpacking its start again") {
   const std::string bytes = numbered_rows(250'000);
   const std::string path = folder.write("rows.gz", gzip_bytes(bytes));
 
-  const detail::Contents contents(path);
+  const detail::FileContents contents(path);
   const auto time = std::filesystem::last_write_time(path);
 
   std::fstream(path) << std::string(std::filesystem::file_size(path) / 2, '\0');
@@ -101,7 +101,7 @@ TEST_CASE("without a folder for temporary files gzip is still read, and counting
   const std::string before = chosen != nullptr ? chosen : "/tmp";
   setenv("TMPDIR", folder.path("none").c_str(), 1);
 
-  check_any_part(detail::Contents(path), bytes);
+  check_any_part(detail::FileContents(path), bytes);
   CHECK_ERROR(data::WordCounts(1).add(bytes), "none: No such file or directory; set TMPDIR");
   setenv("TMPDIR", before.c_str(), 1);
 }

@@ -48,12 +48,12 @@ void check_rows(const RowFile& file, double most_bytes) {
 template <RowFile (*open)(const std::string&, const OpenContext&), int64_t largest_growth = 4>
 void read_table(const std::string& path) {
   const RowFile file = open(path, {});
-  check_rows(file, largest_growth * Contents(path).size());
+  check_rows(file, largest_growth * FileContents(path).size());
 }
 
 void read_chosen_columns(const std::string& path) {
   const RowFile file = open_csv(path, {.table = {.columns = {"c", 2}, .decimal_mark = '.'}});
-  check_rows(file, 4 * Contents(path).size());
+  check_rows(file, 4 * FileContents(path).size());
 }
 
 void read_npy_file(const std::string& path) {

@@ -298,10 +298,10 @@ TEST_SUITE("simulated-gpus") {
       CHECK(kernels_in_graph() == untimed + 2);
 
       // The simulator's clock moves by a microsecond at each reading. A step waits on the host, and in the
-      // graph.
+      // graph. Every fourth compares the ranks' updates too.
       const double before = meter.seconds(Awaited::ranks);
-      counters_over(10, [&] { step(rows); });
-      CHECK(std::lround(1e6 * (meter.seconds(Awaited::ranks) - before)) == 20);
+      counters_over(12, [&] { step(rows); });
+      CHECK(std::lround(1e6 * (meter.seconds(Awaited::ranks) - before)) == 2 * 12 + 3);
       CHECK(meter.seconds(Awaited::data) == 0);
     });
   }

@@ -75,6 +75,48 @@ TEST_CASE("using an object that was moved from is an error") {
   check_moved_from(alone, [](auto& group) { group.barrier(); });
   check_moved_from(dist::GradientSync(alone, {}), [](auto& sync) { sync.backward({}, 0); });
   check_moved_from(dist::Monitor(alone), [](auto& monitor) { monitor.step(1); });
+
+  const data::Dataset rows = data::from_tensors({ones({3})});
+  const auto size = [](auto& object) { object.size(); };
+
+  check_moved_from(rows, size);
+  check_moved_from(data::Loader(rows), [](auto& loader) { loader.next(); });
+  check_moved_from(data::Corpus(data::LabelledText{.texts = {"a text"}}), size);
+  check_moved_from(data::Vocabulary(std::vector<std::string>{"a text"}), size);
+  check_moved_from(data::WordCounts(), [](auto& counts) { counts.add("a text"); });
+
+  const ScratchFolder folder;
+  check_moved_from(dist::Checkpoint(folder.path("run"), alone), [](auto& checkpoint) { checkpoint.save(); });
+}
+
+TEST_CASE("a checkpoint follows its items, and names one that is gone") {
+  const ScratchFolder folder;
+  const dist::Group alone(device());
+  dist::Checkpoint checkpoint(folder.path("run"), alone);
+
+  auto first = std::make_unique<nn::Linear>(2, 2);
+  checkpoint.track(alone, {{"model", *first}});
+
+  std::optional<nn::Linear> moved(std::move(*first));
+  first.reset();
+  checkpoint.save();
+  CHECK_EQUAL(dist::load_checkpoint(folder.path("run"), "world/model").at("weight"), moved->weight);
+
+  moved.reset();
+  CHECK_ERROR(checkpoint.save(), "the item world/model no longer exists");
+}
+
+TEST_CASE("an iterator follows its loader") {
+  auto first =
+      std::make_unique<data::Loader>(data::from_tensors({arange(3)}), data::LoaderOptions{.shuffle = false});
+  data::Loader::Iterator batches = first->begin();
+
+  std::optional<data::Loader> moved(std::move(*first));
+  first.reset();
+  CHECK((*++batches)[0].item() == 1);
+
+  moved.reset();
+  CHECK_ERROR(++batches, "its loader no longer exists");
 }
 
 TEST_CASE("operands, lookups, samples and op names outlive what they were made from") {

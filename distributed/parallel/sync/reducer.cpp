@@ -41,7 +41,8 @@ Reducer::Reducer(const char* call, dist::Group group, const NamedTensors& parame
     : group_(std::move(group)), options_(options) {
   for (const NamedTensor& parameter : parameters) {
     if (!parameter.tensor.defined()) fail(call, ": '", parameter.name, "' is an undefined tensor");
-    if (!holds(parameter.tensor) && !owned_rows(parameter.tensor)) parameters_.push_back(parameter);
+    if (!owned_rows(parameter.tensor) && held_.insert(&parameter.tensor.impl()).second)
+      parameters_.push_back(parameter);
   }
 
   if (const std::string lines = layout_mismatches(call, group_, parameters_, options_); !lines.empty()) {
@@ -55,14 +56,12 @@ Reducer::Reducer(const char* call, dist::Group group, const NamedTensors& parame
   unplanned_ = parameters_;
 }
 
-bool Reducer::holds(const Tensor& parameter) const {
-  return std::any_of(parameters_.begin(), parameters_.end(),
-                     [&](const NamedTensor& held) { return held.tensor.is_same(parameter); });
-}
-
-void Reducer::remove(const Tensor& parameter) {
+void Reducer::leave_to(const Reducer& other) {
+  for (const TensorImpl* parameter : other.held_) {
+    held_.erase(parameter);
+  }
   for (NamedTensors* list : {&parameters_, &unplanned_}) {
-    std::erase_if(*list, [&](const NamedTensor& held) { return held.tensor.is_same(parameter); });
+    std::erase_if(*list, [&](const NamedTensor& parameter) { return other.holds(parameter.tensor); });
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <set>
 #include <vector>
 
 #include <tandem/distributed/parallel/sync/buckets.h>
@@ -27,8 +28,12 @@ class Reducer {
   /// rank the whole ones too.
   const NamedTensors& counted_parameters() const { return group_.rank() == 0 ? parameters_ : sharded_; }
 
-  bool holds(const Tensor& parameter) const;
-  void remove(const Tensor& parameter);
+  bool holds(const Tensor& parameter) const {
+    return parameter.defined() && held_.contains(&parameter.impl());
+  }
+
+  /// Gives up the parameters that `other` holds.
+  void leave_to(const Reducer& other);
 
   /// Whether `sync` has begun to train a parameter that has no place in the step yet.
   bool has_unplanned(const SyncState& sync) const;
@@ -55,6 +60,7 @@ class Reducer {
   dist::Group group_;
   dist::GradientSyncOptions options_;
   NamedTensors parameters_;
+  std::set<const TensorImpl*> held_;
   NamedTensors unplanned_;
   NamedTensors sharded_;
 

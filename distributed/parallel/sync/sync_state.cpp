@@ -202,9 +202,7 @@ void SyncState::share(const dist::Group& group, const NamedTensors& parameters) 
   }
 
   adopt(call, parameters);
-  for (const NamedTensor& parameter : shared.parameters()) {
-    team().remove(parameter.tensor);
-  }
+  team().leave_to(shared);
   reducers_.push_back(std::move(shared));
 }
 
