@@ -11,7 +11,7 @@ Tensor clip_grad_norm(const NamedTensors& parameters, double max_norm) {
     const detail::Leaf* leaf = detail::leaf_of(tensor);
     if (!leaf) continue;
 
-    // Its other holders may list it beside other gradients.
+    // Its other holders may clip it otherwise, or beside other gradients.
     leaf->placement().doubt();
     if (!leaf->placement().slice() &&
         !(detail::owned_rows(tensor) && (tensor.requires_grad() || leaf->has_gradient())))
@@ -24,7 +24,6 @@ Tensor clip_grad_norm(const NamedTensors& parameters, double max_norm) {
   const auto gradients = detail::gradients_to_clip(parameters);
   const Device device = parameters.empty() ? Device() : parameters.front().tensor.device();
 
-  detail::note_clipping(parameters, max_norm);
   return detail::clip_to_norm(gradients, detail::sum_of_squares(gradients, device), max_norm);
 }
 

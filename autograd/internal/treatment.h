@@ -2,9 +2,10 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
-#include <tandem/core/pooled.h>
+#include <tandem/core/internal/kernels/elementwise.h>
 
 namespace tandem::detail {
 
@@ -38,6 +39,10 @@ struct Treatment {
   int64_t step = 0;
   PooledVector<Entry> entries;
   Doubt doubt = Doubt::once;
+
+  /// Of some of its values, for the next update to make. Before then, as during backward, ranks may have
+  /// perturbed theirs.
+  std::optional<TensorCopy> wanted_copy = {};
 };
 
 }  // namespace tandem::detail

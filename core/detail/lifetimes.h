@@ -67,6 +67,23 @@ class Follower {
  public:
   explicit Follower(Object& object) : whereabouts_(static_cast<Followable&>(object).own_whereabouts()) {}
 
+  Follower(const Follower&) = default;
+  Follower& operator=(const Follower&) = default;
+  Follower(Follower&& other) noexcept { *this = std::move(other); }
+
+  Follower& operator=(Follower&& other) noexcept {
+    whereabouts_ = std::move(other.whereabouts_);
+    catch_up();
+    return *this;
+  }
+
+  /// For a holder that is moved along with the object: the variable that they leave may get another.
+  void catch_up() {
+    while (whereabouts_ && whereabouts_->moved_to) {
+      whereabouts_ = std::shared_ptr(whereabouts_->moved_to);
+    }
+  }
+
   /// Throws, in the words of `what`, if it was destroyed.
   Object& get(const char* what) const {
     const Whereabouts* place = &*whereabouts_;

@@ -1,33 +1,38 @@
-#include <atomic>
-
 #include <tandem/core/detail/mode.h>
 #include <tandem/core/internal/hash.h>
+#include <tandem/core/internal/step_modes.h>
 
 namespace tandem::detail {
-namespace {
 
-std::atomic<uint64_t> tokens_of_set_modes = 0;
-
-uint64_t new_mode_token() {
-  static std::atomic<uint64_t> issued = 0;
-
-  Hash hash;
-  hash.add(++issued);
-  hash.add(0);
-  return hash.value();
+Mode::operator bool() const {
+  if (StepModes* step = StepModes::watching()) {
+    if (!copy_for_steps_) copy_for_steps_ = std::make_shared<bool>(is_set_);
+    step->add(copy_for_steps_);
+  }
+  return is_set_;
 }
-
-}  // namespace
 
 void Mode::set(bool is_set) {
-  if (std::exchange(is_set_, is_set) == is_set) return;
+  if (static_cast<bool>(*this) == is_set) return;
 
-  if (token_ == 0) token_ = new_mode_token();
-  tokens_of_set_modes ^= token_;
+  is_set_ = is_set;
+  if (copy_for_steps_) *copy_for_steps_ = is_set;
 }
 
-uint64_t Mode::signature() {
-  return tokens_of_set_modes;
+void StepModes::add(const std::shared_ptr<bool>& mode) {
+  if (known_.insert(mode.get()).second) entries_.push_back({mode, *mode, added_++});
+}
+
+uint64_t StepModes::signature() {
+  std::erase_if(entries_, [&](const Entry& entry) {
+    return entry.mode.use_count() == 1 && known_.erase(entry.mode.get()) > 0;
+  });
+
+  Hash hash;
+  for (const Entry& entry : entries_) {
+    if (*entry.mode != entry.at_first) hash.add(entry.number);
+  }
+  return hash.value();
 }
 
 }  // namespace tandem::detail

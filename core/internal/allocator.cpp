@@ -93,6 +93,11 @@ void CachingAllocator::retire(Cache& cache) {
   cache.retired = true;
 }
 
+bool CachingAllocator::is_in_private_cache(const Block& block) const {
+  const std::lock_guard lock(mutex_);
+  return private_ && block.home == private_;
+}
+
 bool CachingAllocator::is_capturing_thread() const {
   return private_ && private_owner_ == std::this_thread::get_id();
 }

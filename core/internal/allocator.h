@@ -45,6 +45,7 @@ class CachingAllocator {
   std::shared_ptr<Cache> begin_private_cache();
   void end_private_cache();
   void retire(Cache& cache);
+  bool is_in_private_cache(const Block& block) const;
 
  protected:
   /// Null when there is no memory. Aligned to 64 bytes on the host and 256 on a GPU.

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include <tandem/core/detail/mode.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/graph_cache.h>
@@ -15,9 +14,9 @@ namespace {
 /// Each graph holds the memory of a step's activations, so only those used last are kept.
 constexpr size_t max_variants = 16;
 
-uint64_t signature_of(std::span<const Tensor> inputs) {
+uint64_t signature_of(std::span<const Tensor> inputs, StepModes& modes) {
   Hash hash;
-  hash.add(Mode::signature());
+  hash.add(modes.signature());
   hash.add(static_cast<uint64_t>(precision()));
   hash.add(static_cast<uint64_t>(product_kernel()));
 
@@ -73,13 +72,15 @@ const std::vector<Tensor>& GraphCache::run(std::span<const Tensor> inputs, const
   runtime.throw_if_failed();
 
   // The graph is nearly always the one used last, so whether that has room travels with the signature.
-  const uint64_t signature = signature_of(inputs);
+  const uint64_t signature = signature_of(inputs, modes_);
   const Variant* last = variants_.empty() ? nullptr : &variants_.front();
   const bool outgrows_last = last && last->signature == signature && outgrow(inputs, *last);
 
   Key& key = gather(signature << 2 | uint64_t{has_lost_a_tensor()} << 1 | outgrows_last);
   bool is_outgrown = take_flags(key);
   if (take_flags(key, 1)) variants_.clear();
+
+  const StepModes::Watching watching(modes_);
 
   // The first call is eager, so that whatever is set up on first use is not set up again at each replay.
   Variant* variant = find_variant(key);

@@ -6,6 +6,7 @@
 #include <tandem/core/internal/replay.h>
 #include <tandem/core/internal/row_demand.h>
 #include <tandem/core/internal/runtime.h>
+#include <tandem/core/internal/step_modes.h>
 
 namespace tandem::detail {
 
@@ -49,6 +50,7 @@ class GraphCache {
   void capture(Variant& variant, std::span<const Tensor> inputs, const Step& step);
 
   Device device_;
+  StepModes modes_;
   std::list<Variant> variants_;  ///< The most recently used first.
   std::vector<Tensor> eager_results_;
 };

@@ -30,8 +30,8 @@ class Storage {
   bool is_foreign() const { return block_.data == nullptr; }
   void hold(std::shared_ptr<void> loan) { loan_ = std::move(loan); }
 
-  /// Whether graphs can go on using the memory after this is gone: it is one's own, or a loan that they hold.
-  bool is_kept_for_graphs() const { return is_foreign() || (block_.home && !block_.home->retired); }
+  /// Whether the graph being captured keeps the memory after this is gone: as its own, or as a loan.
+  bool is_kept_for_graph() const { return is_foreign() || allocator_.is_in_private_cache(block_); }
 
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void mark_changed() { version_.fetch_add(1, std::memory_order_relaxed); }

@@ -22,6 +22,11 @@ struct Summaries {
 };
 
 template <class T>
+__device__ __forceinline__ Normalizer normalizer_of(const Task<T>& task, unsigned head, int query) {
+  return query < task.query.length() ? task.normalizers[head * task.query.length() + query] : Normalizer{};
+}
+
+template <class T>
 __device__ __forceinline__ Summary summarize(const Task<T>& task, const Tensors<T>& grads, unsigned head,
                                              int query) {
   const bool exists = query < task.query.length();
@@ -33,8 +38,7 @@ __device__ __forceinline__ Summary summarize(const Task<T>& task, const Tensors<
     const auto slopes = part.read(grads.out[head][query]);
     part.for_each([&](int i) { expected += y[i] * slopes[i]; });
   });
-  return {exists ? task.normalizers[head * task.query.length() + query] : Normalizer{},
-          quad_reduce(expected)};
+  return {normalizer_of(task, head, query), quad_reduce(expected)};
 }
 
 template <class T, int Width>
@@ -82,7 +86,10 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
   Tiles::pass_over(shared.passing, task.key[head], task.value[head], 0,
                    task.keys_seen_by(first + Tiles::held_rows - 1), add_keys);
 
-  sums.for_each([&](float& sum, int half) { sum *= own[half].normalizer.share * task.scale; });
+  // Read again, so that no registers hold the shares during the loop.
+  const float shares[] = {normalizer_of(task, head, first + own_row(0)).share,
+                          normalizer_of(task, head, first + own_row(1)).share};
+  sums.for_each([&](float& sum, int half) { sum *= shares[half] * task.scale; });
   Tiles::write(grads.query[head], first, sums);
 }
 

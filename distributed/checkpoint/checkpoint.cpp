@@ -39,6 +39,7 @@ class CheckpointState {
   ~CheckpointState();
 
   void track(const dist::Group& group, const std::vector<dist::Checkpoint::Item>& items);
+  void catch_up_with_items();
   void record(const std::string& name, const std::string& value);
   bool resume();
   dist::Checkpoint::Step step();
@@ -148,6 +149,12 @@ void CheckpointState::track(const dist::Group& group, const std::vector<dist::Ch
     all.push_back({name, Follower(item.object)});
   }
   items_ = std::move(all);
+}
+
+void CheckpointState::catch_up_with_items() {
+  for (Tracked& item : items_) {
+    item.follower.catch_up();
+  }
 }
 
 void CheckpointState::record(const std::string& name, const std::string& value) {
@@ -282,8 +289,16 @@ using namespace detail;
 Checkpoint::Checkpoint(const std::string& folder, const Group& world, const CheckpointOptions& options)
     : state_(std::make_unique<CheckpointState>(folder, world, options)) {}
 
-Checkpoint::Checkpoint(Checkpoint&&) noexcept = default;
-Checkpoint& Checkpoint::operator=(Checkpoint&&) noexcept = default;
+Checkpoint::Checkpoint(Checkpoint&& other) noexcept {
+  *this = std::move(other);
+}
+
+Checkpoint& Checkpoint::operator=(Checkpoint&& other) noexcept {
+  state_ = std::move(other.state_);
+  if (state_) state_->catch_up_with_items();
+  return *this;
+}
+
 Checkpoint::~Checkpoint() = default;
 
 void Checkpoint::track(const Group& group, const std::vector<Item>& items) {

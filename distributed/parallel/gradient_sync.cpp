@@ -23,6 +23,7 @@
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/gradient_sync.h>
 #include <tandem/distributed/parallel/open_gathers.h>
+#include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/sync_state.h>
 #include <tandem/optim/internal/clipping.h>
 
@@ -220,12 +221,15 @@ Tensor SyncState::clip_grad_norm(double max_norm) {
   const dist::Group& everyone = widest_group("GradientSync::clip_grad_norm");
   sum_rows(leaves_);
 
+  // A parameter that was frozen from the start may hold a gradient from before.
+  const auto is_trained = [this](const Leaf& leaf) { return belongs_to(leaf, *this); };
+
   PooledVector<Gradient> all = gradients_to_clip(sharded_tables_);
   PooledVector<Gradient> counted_here = all;
 
   for (const Reducer& reducer : reducers_) {
-    const PooledVector<Gradient> held = gradients_to_clip(reducer.parameters());
-    const PooledVector<Gradient> counted = gradients_to_clip(reducer.counted_parameters());
+    const PooledVector<Gradient> held = gradients_to_clip(reducer.parameters(), is_trained);
+    const PooledVector<Gradient> counted = gradients_to_clip(reducer.counted_parameters(), is_trained);
 
     all.insert(all.end(), held.begin(), held.end());
     counted_here.insert(counted_here.end(), counted.begin(), counted.end());
@@ -237,7 +241,10 @@ Tensor SyncState::clip_grad_norm(double max_norm) {
   const Tensor squares = sum_of_squares(is_lone_team ? all : counted_here, device_);
   if (!is_lone_team) everyone.impl().all_reduce(squares);
 
-  note_clipping(parameters_, max_norm);
+  static const auto clipping = std::make_shared<const Action>("clip_grad_norm", "max_norm");
+  for (const Leaf* leaf : leaves_) {
+    if (leaf->has_gradient()) leaf->placement().note(clipping, max_norm);
+  }
   return clip_to_norm(std::move(all), squares, max_norm);
 }
 
@@ -256,7 +263,7 @@ namespace tandem::dist {
 namespace {
 
 detail::PooledVector<CountedLoss> with_counts(const char* call, const Losses& losses,
-                                              std::optional<Operand> count) {
+                                              const std::optional<Operand>& count) {
   if (count && !losses.list.empty())
     detail::fail(call, ": the losses of a list have their counts in the list");
   if (count) return {{losses.only, *count}};

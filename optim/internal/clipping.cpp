@@ -19,11 +19,14 @@ Leaf* leaf_with_gradient(const char* op, const std::string& name, const Tensor& 
   return leaf->has_gradient() ? leaf : nullptr;
 }
 
-PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {
+PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters,
+                                         const std::function<bool(const Leaf&)>& takes) {
   PooledVector<Leaf*> seen;
   VertexSet distinct;
 
   for (const auto& [name, tensor] : parameters) {
+    if (takes && leaf_of(tensor) && !takes(*leaf_of(tensor))) continue;
+
     Leaf* leaf = leaf_with_gradient("clip_grad_norm", name, tensor);
     if (!leaf || !distinct.insert(leaf).second) continue;
 
@@ -40,15 +43,6 @@ PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters) {
     gradients.push_back(leaf->held_gradient());
   }
   return gradients;
-}
-
-void note_clipping(const NamedTensors& parameters, double max_norm) {
-  static const auto clipping = std::make_shared<const Action>("clip_grad_norm", "max_norm");
-
-  for (const NamedTensor& parameter : parameters) {
-    const Leaf* leaf = leaf_of(parameter.tensor);
-    if (leaf && leaf->has_gradient()) leaf->placement().note(clipping, max_norm);
-  }
 }
 
 Tensor sum_of_squares(std::span<const Gradient> gradients, Device device) {

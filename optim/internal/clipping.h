@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include <tandem/core/internal/kernels/optimizer.h>
@@ -13,11 +14,10 @@ class Leaf;
 /// Null if `parameter` has no gradient. Throws, in the name of `op`, if that still awaits its reduction.
 Leaf* leaf_with_gradient(const char* op, const std::string& name, const Tensor& parameter);
 
-/// The held gradients that exist, each once. Throws for one that still awaits its reduction.
-PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters);
-
-/// For the parameters' other holders to compare.
-void note_clipping(const NamedTensors& parameters, double max_norm);
+/// The held gradients that exist, each once. Throws for one that still awaits its reduction. With `takes`,
+/// only those of some leaves.
+PooledVector<Gradient> gradients_to_clip(const NamedTensors& parameters,
+                                         const std::function<bool(const Leaf&)>& takes = {});
 
 /// A SumOfSquares, as float32 [2] on `device`, where all of `gradients` are.
 Tensor sum_of_squares(std::span<const Gradient> gradients, Device device);

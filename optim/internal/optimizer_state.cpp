@@ -22,6 +22,12 @@ void note_update(const Leaf& leaf, const std::shared_ptr<ParameterGroup>& group)
   in_every_run([treatment = placement.treatment, group] { treatment->note(group->action(), group->lr()); });
   if (leaf.has_rows() && group->declared().skips_absent_rows) placement.note(lazy);
 
+  std::optional<TensorCopy>& copy = placement.treatment->wanted_copy;
+  if (copy && !backend(copy->in).runtime.is_capturing()) {
+    copy->out.copy_(copy->in);
+    copy.reset();
+  }
+
   // A user's rule may depend on more than it declares.
   if (!group->is_fused()) placement.doubt();
 }
@@ -56,6 +62,11 @@ void OptimizerState::add_group(const NamedTensors& parameters, const std::shared
 
     added.of_tensor[&tensor.impl()] = *added.all.insert(name).first;
     slots.push_back({name, num_groups(), tensor, std::vector<Tensor>(group->declared().state.size())});
+  }
+
+  // As frozen leaves, so that a captured step notices when they begin to train.
+  for (const Slot& slot : slots) {
+    if (!leaf_of(slot.parameter)) slot.parameter.requires_grad_().requires_grad_(false);
   }
 
   slots_.insert(slots_.end(), slots.begin(), slots.end());
@@ -167,8 +178,11 @@ void OptimizerState::prepare(Slot& slot, const std::optional<Slice>& slice) {
          "' has its first gradient during a capture, so each replay would reset its state");
   }
 
-  // The state is new or loaded, and may not be that of the parameter's other holders.
-  if (const Leaf* leaf = leaf_of(slot.parameter)) leaf->placement().doubt(Treatment::Doubt::once);
+  // State that is loaded, or begins late, may not be that of the parameter's other holders.
+  const Leaf* leaf = leaf_of(slot.parameter);
+  if (leaf && leaf->placement().treatment && (slot.step.defined() || leaf->placement().treatment->step > 1)) {
+    leaf->placement().doubt(Treatment::Doubt::once);
+  }
 
   for (Tensor& state : slot.state) {
     if (is_stand_in(state)) {

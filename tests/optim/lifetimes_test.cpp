@@ -43,6 +43,30 @@ TEST_CASE("a schedule stays with a variable that is given another optimizer") {
   CHECK(earlier.lr() == 1);
 }
 
+TEST_CASE("a schedule and a checkpoint that are moved with their optimizer stay with it") {
+  struct Run {
+    Run(double lr, const std::string& folder)
+        : sgd(sgd_with_rate(lr)), checkpoint(folder, dist::Group(device())) {
+      checkpoint.track(dist::Group(device()), {{"sgd", sgd}});
+    }
+
+    optim::SGD sgd;
+    optim::Schedule schedule{sgd, halving};
+    dist::Checkpoint checkpoint;
+  };
+
+  const ScratchFolder folder;
+  Run first(1, folder.path("one")), second(100, folder.path("hundred"));
+
+  std::swap(first, second);
+  first.schedule.step();
+  first.checkpoint.save();
+
+  CHECK(first.sgd.lr() == 50);
+  CHECK(second.sgd.lr() == 1);
+  CHECK(dist::load_checkpoint(folder.path("hundred"), "world/sgd").metadata.at("weight.lr") == "50");
+}
+
 TEST_CASE("a schedule for chosen groups leaves the others alone, and saves only its own") {
   optim::SGD sgd = sgd_with_rate(1);
   sgd.add_group({{"second", ones({1}, here()).requires_grad_()}}, {.lr = 2});

@@ -136,6 +136,17 @@ TEST_CASE("a frozen parameter has a gradient only if some rank trains it") {
   });
 }
 
+TEST_CASE("a sync does not clip by the old gradient of a parameter that it has never trained") {
+  const Tensor backbone = parameter({1});
+  const Tensor head = parameter({1});
+  sum(backbone * 100).backward();
+  backbone.requires_grad_(false);
+
+  dist::GradientSync sync(dist::Group(device()), {{"backbone", backbone}, {"head", head}});
+  sync.backward(sum(backbone * head * 0.5), 1);
+  CHECK(sync.clip_grad_norm(1).item() == 0.5);
+}
+
 TEST_CASE("tables and shared parameters that are unfrozen later join the reduction") {
   on_ranks(2, [](const dist::Group& world) {
     nn::Embedding replicated(4, 1, {.sparse = true});

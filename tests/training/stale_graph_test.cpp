@@ -42,6 +42,44 @@ TEST_CASE("a captured step follows freezing and a module's mode") {
   CHECK(runs == (device().is_cuda() ? 3 * 2 : 18));
 }
 
+TEST_CASE("other modules' modes cost a captured step nothing, and a plain parameter may begin to train") {
+  const Tensor weight = ones({1}, here());
+  const Tensor other = parameter({1});
+  optim::SGD sgd({{"weight", weight}, {"other", other}}, {.lr = 1});
+
+  int runs = 0;
+  dist::CapturedStep step(device(), [&] {
+    ++runs;
+    sgd.zero_grad();
+    sum(weight + other).backward();
+    sgd.step();
+  });
+
+  std::vector<nn::Dropout> snapshots;
+  for (int call = 0; call < 4; ++call) {
+    snapshots.emplace_back().eval();
+    step();
+  }
+  CHECK(runs == (device().is_cuda() ? 2 : 4));
+
+  weight.requires_grad_();
+  step();
+  CHECK(weight.item() == 0);
+}
+
+TEST_CASE("a captured step notices when another's result, which it refers to, is gone") {
+  Tensor scale = ones({1}, here());
+  Tensor result;
+  dist::CapturedStep first(device(), [&] { return scale + 1; });
+  dist::CapturedStep second(device(), [&] { return result * 2; });
+
+  for (int call = 0; call < 8; ++call) {
+    if (call == 4) scale = scale * 10;
+    result = first();
+    CHECK(second().item() == (call < 4 ? 4 : 22));
+  }
+}
+
 TEST_CASE("a captured step follows the precision") {
   const Tensor x = full({1, 1}, 1 + 0x1p-10, here());
   dist::CapturedStep step(device(), [&] { return matmul(x, x); });

@@ -126,7 +126,7 @@ TEST_CASE("what only the values can show is found in them") {
       optim::Adam adam(job.shared, {.lr = 0.1});
       const StateDict fresh = adam.state_dict();
 
-      const std::string error = job.error_within(from_step + 7, job.step_with(adam), [&](int step) {
+      const std::string error = job.error_within(from_step + 9, job.step_with(adam), [&](int step) {
         if (step == from_step && job.is_first) action ? action(job, adam) : adam.load_state_dict(fresh);
       });
       check_names_table(error, "different values");
@@ -180,15 +180,22 @@ TEST_CASE("the owners of a sharded table must update it alike too") {
   });
 }
 
-TEST_CASE("options that make no difference to a parameter may differ") {
+TEST_CASE("what makes no difference to the update may differ") {
   on_ranks(2, [](const dist::Group& world) {
     const NamedTensors dense = {{"weight", parameter()}};
     dist::GradientSync sync(world, dense);
     optim::Adam adam(dense, {.lazy = world.rank() == 0});
 
-    for (int step = 0; step < 7; ++step) {
+    for (int step = 0; step < 13; ++step) {
+      const Tensor values = dense[0].tensor.detach();
+      const Tensor unperturbed = values.clone();
+      values.fill_(world.rank());
+
       adam.zero_grad();
       sync.backward(sum(dense[0].tensor * world.rank()), 1);
+      if (world.rank() == 0) optim::clip_grad_norm(dense, 1e9).item();
+
+      values.copy_(unperturbed);
       adam.step();
     }
     CHECK_NOTHROW(sync.check_replicas());

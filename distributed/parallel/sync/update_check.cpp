@@ -16,27 +16,9 @@ constexpr const char* comparing_call = "comparing the ranks' updates";
 
 constexpr int64_t steps_between = 4;
 
-/// The second step is the first to follow an update.
+/// The first step checks the initial values, and the second is the first to follow an update.
 bool compares_in(int64_t step) {
-  return step % steps_between == 2;
-}
-
-/// In one launch, and unlike `cat` with no list on the heap.
-Tensor joined(std::span<const Tensor> parts) {
-  int64_t length = 0;
-  for (const Tensor& part : parts) {
-    length += part.numel();
-  }
-
-  Tensor whole = empty({length}, parts.front().options());
-  PooledVector<TensorCopy> copies;
-
-  for (int64_t end = 0; const Tensor& part : parts) {
-    end += part.numel();
-    copies.push_back({whole.slice(0, end - part.numel(), end), part});
-  }
-  backend(whole).elementwise.copy_all(copies);
-  return whole;
+  return step == 1 || step % steps_between == 2;
 }
 
 uint64_t hash_of(const Treatment& treatment) {
@@ -110,6 +92,8 @@ void UpdateCheck::step() {
     if (was_edited) parameter.treatment->raise(Treatment::Doubt::always);
     parameter.treatment->step = steps_;
   }
+
+  if (collected_.defined()) download_windows();
   if (!compares_in(steps_) && windows_.empty()) return;
 
   const Report mine = report();
@@ -131,7 +115,7 @@ void UpdateCheck::step() {
 
   if (!finding.empty()) fail("GradientSync: the ranks of '", holders_.name(), "' ", finding);
   if (compares_in(steps_) && windows_.empty() && std::ranges::any_of(all, &Report::has_doubt))
-    start_windows();
+    choose_windows();
 }
 
 UpdateCheck::Report UpdateCheck::report() {
@@ -162,7 +146,7 @@ bool UpdateCheck::is_in_doubt(const Watched& parameter) {
   return parameter.treatment->doubt != Treatment::Doubt::none && !owned_rows(tensor) && tensor.numel() > 0;
 }
 
-void UpdateCheck::start_windows() {
+void UpdateCheck::choose_windows() {
   PooledVector<uint8_t> doubts;
   for (const Watched& parameter : parameters_) {
     doubts.push_back(is_in_doubt(parameter));
@@ -173,19 +157,34 @@ void UpdateCheck::start_windows() {
 
   constexpr int64_t all_elements = 1 << 16;
   const int64_t length = std::max<int64_t>(all_elements / std::ranges::count(doubts, 1), 64);
-  PooledVector<Tensor> parts;
+  collected_ = empty({length * std::ranges::count(doubts, 1)}, {.device = holders_.device()});
+  int64_t filled = 0;
 
   for (size_t index = 0; index < parameters_.size(); ++index) {
     if (doubts[index] == 0) continue;
 
     Watched& parameter = parameters_[index];
     const Tensor elements = parameter.named.tensor.detach().reshape({-1});
+    const Tensor window = elements.slice(0, parameter.next_window, parameter.next_window + length);
 
-    parts.push_back(elements.slice(0, parameter.next_window, parameter.next_window + length));
-    windows_.push_back({index, parts.back().numel()});
-    parameter.next_window = (parameter.next_window + parts.back().numel()) % elements.numel();
+    windows_.push_back({index, window.numel()});
+    parameter.treatment->wanted_copy = {collected_.slice(0, filled, filled + window.numel()), window};
+    parameter.next_window = (parameter.next_window + window.numel()) % elements.numel();
+    filled += window.numel();
   }
-  download_->start(joined(parts));
+  collected_ = collected_.slice(0, 0, filled);
+}
+
+/// Copies those that no optimizer has, as when the step is a replay.
+void UpdateCheck::download_windows() {
+  PooledVector<TensorCopy> copies;
+  for (const Window& window : windows_) {
+    const auto copy = std::exchange(parameters_[window.parameter].treatment->wanted_copy, std::nullopt);
+    if (copy) copies.push_back(*copy);
+  }
+
+  if (!copies.empty()) backend(collected_).elementwise.copy_all(copies);
+  download_->start(std::exchange(collected_, {}));
 }
 
 PooledVector<uint64_t> UpdateCheck::window_hashes(const Tensor& values) const {

@@ -43,7 +43,8 @@ class UpdateCheck {
 
   Report report();
   static bool is_in_doubt(const Watched& parameter);
-  void start_windows();
+  void choose_windows();
+  void download_windows();
   PooledVector<uint64_t> window_hashes(const Tensor& values) const;
 
   std::string differing_treatments() const;
@@ -55,6 +56,7 @@ class UpdateCheck {
 
   std::unique_ptr<Download> download_;
   PooledVector<Window> windows_;  ///< Those on their way.
+  Tensor collected_;              ///< Their values, in the step before the download.
 };
 
 }  // namespace tandem::detail

@@ -11,7 +11,7 @@ namespace tandem::detail {
 
 CheckedLoss::CheckedLoss(const char* call, const dist::CountedLoss& given, Device device)
     : loss(given.loss()) {
-  const Operand count = given.count();
+  const Operand& count = given.count();
 
   if (count.is_tensor() && !count.tensor().defined()) fail(call, ": the count is an undefined tensor");
   if (count.is_tensor() && count.tensor().numel() != 1) {

@@ -91,6 +91,31 @@ TEST_CASE("an eager dense step neither allocates nor waits") {
   });
 }
 
+TEST_CASE("comparing the ranks' updates never waits, and touches the GPU only after a write by hand") {
+  on_ranks(2, [](const dist::Group& world) {
+    for (const bool writes : {false, true}) {
+      const Tensor weight = parameter({64});
+      dist::GradientSync sync(world, {{"weight", weight}}, {.shard_optimizer = true});
+      optim::Adam adam({{"weight", weight}});
+
+      dist::CapturedStep step(world, [&] {
+        adam.zero_grad();
+        sync.backward(sum(weight), 1);
+        adam.step();
+        if (writes) weight.detach().fill_(1);
+      });
+
+      const Counts counts([&] {
+        for (int call = 0; call < 8; ++call) {
+          step();
+        }
+      });
+      CHECK(counts["host_synchronisations"] == 0);
+      CHECK((counts["kernel_launches_outside_graphs"] > 0) == writes);
+    }
+  });
+}
+
 TEST_CASE("a captured step of two teams, with tables and clipping, is one launch") {
   on_ranks(4, [](const dist::Group& world) { check_one_launch(captured_teams(world, {.max_norm = 1})); });
 }
