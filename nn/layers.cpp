@@ -94,7 +94,7 @@ Tensor EmbeddingBag::operator()(const Tensor& ids) const {
 }
 
 Tensor Sequential::operator()(Tensor x) const {
-  for (const auto& step : steps_)
+  for (const auto& step : *steps_)
     x = step(x);
   return x;
 }

@@ -98,15 +98,16 @@ class Sequential : public Module {
 
   template <class Layer>
   Layer& append(Layer layer) {
-    Layer& added = add(std::to_string(steps_.size()), std::move(layer));
-    steps_.emplace_back(std::ref(added));
+    Layer& added = add(std::to_string(steps_->size()), std::move(layer));
+    steps_->emplace_back(std::ref(added));
     return added;
   }
 
   Tensor operator()(Tensor x) const;
 
  private:
-  std::vector<std::function<Tensor(const Tensor&)>> steps_;
+  using SequentialSteps = std::vector<std::function<Tensor(const Tensor&)>>;
+  detail::UniqueState<SequentialSteps> steps_ = std::make_unique<SequentialSteps>();
 };
 
 }  // namespace tandem::nn

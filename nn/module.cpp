@@ -72,7 +72,7 @@ NamedTensors Module::buffers(const std::string& prefix) const {
 void Module::train(bool training) {
   is_evaluating_.set(!training);
 
-  for (const Member& member : members_) {
+  for (const Member& member : *members_) {
     if (member.child) member.child->train(training);
   }
 }
@@ -95,7 +95,7 @@ void Module::to(Device device) {
 }
 
 void Module::zero_grad() {
-  for (const Member& member : members_) {
+  for (const Member& member : *members_) {
     if (member.child) member.child->zero_grad();
     if (member.is_parameter && member.tensor->defined()) member.tensor->zero_grad();
   }
@@ -153,11 +153,11 @@ Module::Member& Module::add_member(Member member) {
   }
   if (!member_names_.insert(member.name).second) fail("Module: two members are named '", member.name, "'");
 
-  return members_.emplace_back(std::move(member));
+  return members_->emplace_back(std::move(member));
 }
 
 void Module::collect(const std::string& prefix, Kind kind, NamedTensors& found) const {
-  for (const Member& member : members_) {
+  for (const Member& member : *members_) {
     const std::string name = prefix.empty() ? member.name : text(prefix, ".", member.name);
 
     if (member.child) {

@@ -74,7 +74,7 @@ class Module : public Stateful {
   Member& add_member(Member member);
   void collect(const std::string& prefix, Kind kind, NamedTensors& found) const;
 
-  std::vector<Member> members_;
+  detail::UniqueState<std::vector<Member>> members_ = std::make_unique<std::vector<Member>>();
   std::set<std::string> member_names_;
   detail::Mode is_evaluating_;
 };

@@ -39,6 +39,8 @@ class Optimizer : public Stateful {
   void add(const NamedTensors& parameters, const std::shared_ptr<detail::ParameterGroup>& group);
 
  private:
+  friend class Schedule;
+
   detail::UniqueState<detail::OptimizerState> state_;
 };
 

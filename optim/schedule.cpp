@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <numbers>
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/state_check.h>
+#include <tandem/optim/internal/optimizer_state.h>
 #include <tandem/optim/schedule.h>
 
 namespace tandem::optim {
@@ -26,6 +28,7 @@ void check_fraction(const char* name, const char* option, double value) {
   if (!(value >= 0 && value <= 1)) fail(name, ": ", option, " is ", value, ", but must be from 0 to 1");
 }
 
+constexpr const char* its_optimizer = "Schedule: its optimizer";
 constexpr std::string_view rate_prefix = "base_lr.";
 
 std::string rate_key(int group) {
@@ -78,11 +81,24 @@ Schedule::Schedule(Optimizer& optimizer, Curve curve, const ScheduleOptions& opt
 }
 
 void Schedule::step() {
+  static std::atomic<uint64_t> schedules_stepped = 0;
+
+  const OptimizerState& optimizer = *optimizer_.get(its_optimizer).state_;
+  const bool has_stepped = number_ != 0;
+  if (!has_stepped) number_ = ++schedules_stepped;
+
+  for (const auto& [group, rate] : base_rates_) {
+    const uint64_t last = std::exchange(optimizer.group(group).last_schedule, number_);
+    if (!has_stepped || last == number_ || last == 0) continue;
+
+    fail("Schedule: it takes turns with another on group ", group, ", and each undoes the other's rate; ",
+         "give one schedule the product of their curves");
+  }
   move_to(step_ + 1, base_rates_);
 }
 
 void Schedule::move_to(int64_t step, const Rates& base_rates) {
-  Optimizer& optimizer = optimizer_.get("Schedule: its optimizer");
+  Optimizer& optimizer = optimizer_.get(its_optimizer);
 
   if (is_for_all_groups_ && optimizer.num_groups() != std::ssize(base_rates)) {
     fail("Schedule: it was made for ", base_rates.size(), " of the optimizer's ", optimizer.num_groups(),

@@ -65,6 +65,7 @@ class Schedule : public Stateful {
   bool is_for_all_groups_;
   Rates base_rates_;
   int64_t step_ = 0;
+  uint64_t number_ = 0;  ///< Tells it from other schedules, once it has stepped.
 };
 
 }  // namespace tandem::optim

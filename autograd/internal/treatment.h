@@ -28,8 +28,8 @@ struct Treatment {
     double number;
   };
 
-  /// Whether something was done whose effect only the parameter's values can show.
-  enum class Doubt { none, once, always };
+  /// Whether something was done whose effect only the parameter's values can show, and for how long to look.
+  enum class Doubt { none, one_window, all_windows, always };
 
   void note(std::shared_ptr<const Action> action, double number = 0) {
     entries.push_back({step, std::move(action), number});
@@ -38,7 +38,7 @@ struct Treatment {
 
   int64_t step = 0;
   PooledVector<Entry> entries;
-  Doubt doubt = Doubt::once;
+  Doubt doubt = Doubt::one_window;
 
   /// Of some of its values, for the next update to make. Before then, as during backward, ranks may have
   /// perturbed theirs.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <set>
 
@@ -78,9 +79,30 @@ bool are_years(const Integers& line) {
          line.count_from(line.values[0]);
 }
 
+/// R puts names in quotes, but not numbers.
+bool only_first_is_quoted(CsvLines rows) {
+  const auto has_quote = [](const CsvLine* row) { return row->text.find('"') != std::string::npos; };
+
+  return rows.size() > 1 && rows[0]->text.starts_with('"') && rows[0]->text.ends_with('"') &&
+         std::ranges::none_of(rows.subspan(1), has_quote);
+}
+
+/// As the numbers of the columns do, after some were dropped.
+bool only_first_rises(CsvLines rows) {
+  const auto rises = [](const CsvLine* row) {
+    const std::vector<double> values = Integers(row->cells).values;
+    return values.size() >= 6 && std::ranges::is_sorted(values) && are_different(values);
+  };
+
+  return rows.size() > telling_cells && rises(rows[0]) && std::abs(Integers(rows[0]->cells).values[0]) <= 1 &&
+         4 * std::ranges::count_if(rows, rises) < std::ssize(rows);
+}
+
 }  // namespace
 
 FirstLine judge_first_line(CsvLines rows) {
+  if (only_first_is_quoted(rows)) return FirstLine::either;
+
   const Integers first(rows[0]->cells);
   if (rows.size() < 2 || first.values.empty() || first.has_other_values) return FirstLine::row;
 
@@ -89,7 +111,8 @@ FirstLine judge_first_line(CsvLines rows) {
       std::ranges::count_if(first.columns, [&](size_t column) { return holds_decimals(below, column); });
 
   if (first.count_from(0)) return judge_count_from_zero(rows, first, decimal_columns);
-  if (are_years(first) && !are_years(Integers(rows[1]->cells))) return FirstLine::either;
+  if (only_first_rises(rows) || (are_years(first) && !are_years(Integers(rows[1]->cells))))
+    return FirstLine::either;
 
   const bool may_be_names = std::ranges::min(first.values) >= 0 && are_different(first.values);
   const size_t fewest_columns = std::ranges::is_sorted(first.values) ? 2 : 3;

@@ -93,7 +93,15 @@ bool CsvLine::is_comment() const {
 }
 
 bool CsvLine::is_heading() const {
-  return is_comment() || std::ranges::none_of(cells, looks_like_value);
+  // Among words, "Na" and "inf" are names too.
+  const auto is_name = [](std::string_view cell) { return !looks_like_value(cell); };
+  const auto has_digit = [](std::string_view cell) {
+    return cell.find_first_of("0123456789") != std::string_view::npos;
+  };
+  const auto may_be_name = [&](std::string_view cell) { return is_name(cell) || !has_digit(cell); };
+
+  return is_comment() || std::ranges::all_of(cells, is_name) ||
+         (std::ranges::all_of(cells, may_be_name) && std::ranges::any_of(cells, is_text));
 }
 
 bool CsvLine::is_numeric() const {

@@ -69,8 +69,8 @@ bool first_stands_out(const std::vector<LabelledRow>& rows) {
   if (have_numbers) return !parse_number(first.label);
 
   const bool labels_repeat = 2 * labels.size() <= others.size();
-  return could_be_name(first.text) &&
-         (names_labels(first.label) || (others.size() >= telling_rows && (labels_repeat || are_longer)));
+  return names_labels(first.label) ||
+         (could_be_name(first.text) && others.size() >= telling_rows && (labels_repeat || are_longer));
 }
 
 /// A header recurs where files were joined, but not at once, nor among lines that are each their label's only

@@ -1,4 +1,5 @@
 #include <tandem/core/internal/fail.h>
+#include <tandem/data/formats/csv_numbers.h>
 #include <tandem/data/formats/labels.h>
 #include <tandem/data/internal/unicode.h>
 
@@ -16,6 +17,9 @@ void Labels::add(const std::string& label, const std::string& path, int64_t line
 
   std::string key = case_folded(label);
   if (key.ends_with('.')) key.pop_back();
+
+  // pandas writes whole numbers so once their column has had a gap.
+  if (key.ends_with(".0") && is_integer(key.substr(0, key.size() - 2))) key.resize(key.size() - 2);
 
   const Use& first = first_uses_.try_emplace(key, Use{label, path, line}).first->second;
   if (first.label != label) {

@@ -17,6 +17,7 @@ class Labels {
   void confirm(const std::string& label) { labels_.at(label).is_confirmed = true; }
   void doubt(const std::string& label, const std::string& message);
 
+  int64_t size() const { return std::ssize(labels_); }
   bool contains(const std::string& label) const { return labels_.contains(label); }
 
   /// Throws the doubt about any label that was never confirmed.

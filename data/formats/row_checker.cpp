@@ -8,6 +8,7 @@ void RowChecker::check(std::string_view line, const LineReader& reader) {
   const LabelledRow row = layout_.columns.row_of(line);
 
   check_cells(line, row, reader);
+  note_if_unlike_earlier_rows(line, row);
   labels_.add(row.label, path_, reader.line());
 
   if (may_be_header(line, row)) {
@@ -44,11 +45,23 @@ void RowChecker::check_cells(std::string_view line, const LabelledRow& row, cons
   }
 }
 
+/// As the header of a joined file is, whatever its names: a new label with one word, after longer texts whose
+/// labels repeat.
+void RowChecker::note_if_unlike_earlier_rows(std::string_view line, const LabelledRow& row) {
+  const bool is_one_word = row.text.size() <= 20 && row.text.find(' ') == std::string::npos;
+  const bool have_pattern = rows_ >= 8 && rows_ >= 10 * rows_of_one_word_ && rows_ >= 4 * labels_.size();
+
+  if (is_one_word && have_pattern && !labels_.contains(row.label)) unlike_rows_.emplace(trimmed(line));
+
+  rows_ += 1;
+  rows_of_one_word_ += is_one_word && rows_ > 1;
+}
+
 bool RowChecker::may_be_header(std::string_view line, const LabelledRow& row) const {
   if (options_.header == false) return false;
 
-  return trimmed(line) == layout_.doubtful_row || are_usual_names(row.label, row.text) ||
-         are_usual_names(row.text, row.label);
+  return trimmed(line) == layout_.doubtful_row || unlike_rows_.contains(trimmed(line)) ||
+         are_usual_names(row.label, row.text) || are_usual_names(row.text, row.label);
 }
 
 void RowChecker::follow_quotes(std::string_view line, const LabelledRow& row, int64_t number) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include <tandem/data/formats/labelled_layout.h>
@@ -24,6 +25,7 @@ class RowChecker {
 
  private:
   void check_cells(std::string_view line, const LabelledRow& row, const LineReader& reader) const;
+  void note_if_unlike_earlier_rows(std::string_view line, const LabelledRow& row);
   bool may_be_header(std::string_view line, const LabelledRow& row) const;
 
   void follow_quotes(std::string_view line, const LabelledRow& row, int64_t number);
@@ -33,6 +35,10 @@ class RowChecker {
   const data::CorpusOptions& options_;
   const LabelledLayout& layout_;
   Labels& labels_;
+
+  int64_t rows_ = 0;
+  int64_t rows_of_one_word_ = 0;
+  std::set<std::string, std::less<>> unlike_rows_;
 
   // A quote that a line leaves open is the text's own, or else the next lines are no rows but more of that
   // text.

@@ -45,10 +45,13 @@ bool is_set_aside(const std::string& name) {
 }
 
 bool is_of_other_data_format(std::string_view name) {
-  static constexpr std::string_view extensions[] = {"parquet", "feather", "arrow",   "orc", "avro",
-                                                    "npz",     "h5",      "hdf5",    "mat", "rds",
-                                                    "jsonl",   "ndjson",  "tfrecord"};
-  return std::ranges::count(extensions, extension_of(unpacked_name(name))) > 0;
+  static constexpr std::string_view extensions[] = {"parquet", "feather", "arrow",    "orc", "avro",
+                                                    "npz",     "h5",      "hdf5",     "mat", "rds",
+                                                    "jsonl",   "ndjson",  "tfrecord", "tab"};
+
+  const bool is_packed_without_kind =
+      unpacked_name(name) != name && extension_of(unpacked_name(name)).empty();
+  return is_packed_without_kind || std::ranges::count(extensions, extension_of(unpacked_name(name))) > 0;
 }
 
 /// What the names of the files that are read say about the others.

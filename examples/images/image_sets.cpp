@@ -26,7 +26,7 @@ ImageSets open_files(const std::string& folder) {
   // The second is where CIFAR-10's archive unpacks to.
   for (const std::string& place : {folder, folder + "/cifar-10-batches-bin"}) {
     if (exists(place + "/data_batch_1.bin"))
-      return {data::open(place + "/data_batch_*.bin"), data::open(place + "/test_batch.bin")};
+      return {data::open(place + "/data_batch_*"), data::open(place + "/test_batch.bin")};
   }
   if (exists(idx_file(folder, "train-images-idx3-ubyte")))
     return {open_idx(folder, "train"), open_idx(folder, "t10k")};

@@ -8,6 +8,7 @@
 
 #include <unistd.h>
 #include <utf8proc.h>
+#include <zlib.h>
 
 #include <tandem/core/error.h>
 
@@ -22,15 +23,40 @@ struct Text {
   std::function<void(int64_t offset, int64_t count, uint8_t* to)> read;
 };
 
+std::shared_ptr<FILE> owned(FILE* opened, const std::string& path) {
+  if (opened == nullptr) throw Error("cannot read " + path + ": " + std::strerror(errno));
+  return {opened, [](FILE* open) { std::fclose(open); }};
+}
+
+/// Into a temporary file, since samples come from all over the text.
+std::shared_ptr<FILE> unpacked(const std::string& path) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> packed(gzopen(path.c_str(), "rbe"), gzclose);
+  const std::shared_ptr<FILE> file = owned(packed ? std::tmpfile() : nullptr, path);
+
+  std::vector<char> piece(1 << 20);
+  while (const int count = std::max(0, gzread(packed.get(), piece.data(), piece.size()))) {
+    std::fwrite(piece.data(), 1, count, file.get());
+  }
+
+  int status = Z_OK;
+  if (const char* cause = gzerror(packed.get(), &status); status != Z_OK)
+    throw Error(std::string("cannot unpack ") + cause);
+  if (std::fflush(file.get()) != 0 || std::ferror(file.get()) != 0) {
+    throw Error("cannot unpack " + path + " into a temporary file: " + std::strerror(errno));
+  }
+  return file;
+}
+
 /// It stays on disk, so it may be larger than memory.
 Text text_in_file(const std::string& path) {
   std::error_code error;
-  const auto size = static_cast<int64_t>(std::filesystem::file_size(path, error));
+  auto size = static_cast<int64_t>(std::filesystem::file_size(path, error));
   if (error) throw Error("cannot read " + path + ": " + error.message());
 
-  FILE* opened = std::fopen(path.c_str(), "rbe");
-  if (opened == nullptr) throw Error("cannot read " + path + ": " + std::strerror(errno));
-  const std::shared_ptr<FILE> file(opened, [](FILE* open) { std::fclose(open); });
+  const bool is_packed = path.ends_with(".gz") || path.ends_with(".GZ");
+  const std::shared_ptr<FILE> file =
+      is_packed ? unpacked(path) : owned(std::fopen(path.c_str(), "rbe"), path);
+  if (is_packed) size = std::ftell(file.get());
 
   return {size, [file, path](int64_t offset, int64_t count, uint8_t* to) {
             const ssize_t read = pread(fileno(file.get()), to, count, offset);

@@ -32,6 +32,18 @@ void note_update(const Leaf& leaf, const std::shared_ptr<ParameterGroup>& group)
   if (!group->is_fused()) placement.doubt();
 }
 
+/// It may not be that of the parameter's other holders. Only the values can show that of a loaded one.
+void note_new_state(const Placement& placement, bool was_loaded, bool has_state) {
+  static const auto fresh = std::make_shared<const Action>("a new optimizer's first step");
+  if (!placement.treatment) return;
+
+  using enum Treatment::Doubt;
+  const bool is_late = placement.treatment->step > 1;
+
+  if (was_loaded) placement.doubt(is_late ? all_windows : one_window);
+  if (!was_loaded && has_state && is_late) placement.note(fresh);
+}
+
 }  // namespace
 
 void OptimizerState::add_group(const NamedTensors& parameters, const std::shared_ptr<ParameterGroup>& group) {
@@ -178,11 +190,8 @@ void OptimizerState::prepare(Slot& slot, const std::optional<Slice>& slice) {
          "' has its first gradient during a capture, so each replay would reset its state");
   }
 
-  // State that is loaded, or begins late, may not be that of the parameter's other holders.
-  const Leaf* leaf = leaf_of(slot.parameter);
-  if (leaf && leaf->placement().treatment && (slot.step.defined() || leaf->placement().treatment->step > 1)) {
-    leaf->placement().doubt(Treatment::Doubt::once);
-  }
+  if (const Leaf* leaf = leaf_of(slot.parameter))
+    note_new_state(leaf->placement(), slot.step.defined(), !slot.state.empty());
 
   for (Tensor& state : slot.state) {
     if (is_stand_in(state)) {

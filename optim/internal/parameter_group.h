@@ -47,6 +47,8 @@ class ParameterGroup {
   /// For parameters on one device.
   virtual void update(std::span<const ParameterUpdate> updates) const = 0;
 
+  uint64_t last_schedule = 0;  ///< The number of the one that stepped it last.
+
  private:
   virtual void declare(optim::Declaration& declaration) = 0;
   virtual Tensor options_for_device() const = 0;

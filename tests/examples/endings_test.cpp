@@ -98,3 +98,20 @@ TEST_CASE("running out of host memory says how much was asked for, and what for"
                 "out of host memory: asked for 800000000 bytes while training; this process held");
   check_refused(job + " --hidden 1000000000", 1, "for a tensor of float32 [1000000000, 1]");
 }
+
+TEST_CASE("no example takes a packed file for its bytes, or passes over it") {
+  const ScratchFolder folder;
+  const std::string text = folder.write("text.txt", three_topics(10));
+  const std::string job =
+      "language_model --device cpu --layers 1 --width 8 --context 8 --steps 2 --sample 0 --text ";
+
+  folder.write("data_batch_1.bin", std::string(3073, 0));
+  folder.write("data_batch_2.bin", std::string(3073, 1));
+  folder.write("test_batch.bin", std::string(3073, 0));
+  REQUIRE(std::system(("gzip --keep " + text + " && gzip " + folder.path("data_batch_2.bin")).c_str()) == 0);
+
+  CHECK(Reported(job + text + ".gz")["loss"] == Reported(job + text)["loss"]);
+  check_refused(job + folder.write("cut.gz", read_file(text + ".gz").substr(0, 60)), 1, "cannot unpack");
+  check_refused("image_classifier --device cpu --data " + folder.path(), 1,
+                "data_batch_2.bin.gz seems to hold data");
+}

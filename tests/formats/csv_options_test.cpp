@@ -29,6 +29,26 @@ TEST_CASE("a first line of integers that may be names is refused until the optio
   CHECK_ERROR(table_of("a,b\n1,5\n", {.header = false}), "rows.csv:1: this line has no numbers");
 }
 
+TEST_CASE("so are numbers in quotes over bare ones, and the only line that rises") {
+  std::string pixels;
+  for (int row = 0; row < 9; ++row) {
+    pixels += "0,255,7,0,31," + std::to_string(row) + "\n";
+  }
+
+  for (const char* names : {"1,2,3,4,5,6\n", "0,1,2,4,5,6\n",
+                            R"("1.5","2","9","4","5","6")"
+                            "\n"}) {
+    CHECK_ERROR(table_of(names + pixels), "set the option header");
+    CHECK_EQUAL(table_of(names + pixels, {.header = true}), table_of(pixels));
+  }
+}
+
+TEST_CASE("a name may be spelled like a missing or infinite value") {
+  for (const std::string names : {"RI,Na,Mg\n", "Na,K,Cl\n", "gdp,inf,none\n"}) {
+    CHECK_EQUAL(table_of(names + "1,2,3\n"), rows_of_width(3, {1, 2, 3}));
+  }
+}
+
 TEST_CASE("an ordinary first row of integers needs no option") {
   for (const char* bytes : {"1,2,3\n4.5,5.5,6.5\n", "0,0,0\n0.5,1.5,2.5\n3.5,4.5,5.5\n6.5,7.5,8.5\n",
                             "0\n1\n1\n0\n2\n1\n0\n2\n1\n", "0,1\n1,7\n2,3\n3,9\n4,4\n5,2\n6,8\n7,5\n8,6\n"}) {

@@ -87,6 +87,19 @@ TEST_CASE("the headers of joined files are left out, or refused") {
   CHECK_ERROR(labelled(file + "text\tlabel\nbad\tneg\n"), "rows.tsv:6: 'text' is the label of no other row");
 }
 
+TEST_CASE("nor do a long header, a joined file's unusual one, or a number's two spellings make classes") {
+  const std::string many = std::string(reviews) + reviews + reviews;
+
+  CHECK_ERROR(labelled("Rating\tWhat did you think of it?\n" + many),
+              "rows.tsv:1: 'Rating' is the label of no other row");
+  CHECK_ERROR(labelled(many + "Klasse\tSatz\n" + many + "Klasse\tSatz\n" + many),
+              "rows.tsv:13: 'Klasse' is the label of no other row");
+  CHECK_ERROR(labelled("1\ta cat\n0\ta dog\n1.0\ta fish\n"), "the label '1.0' looks like '1'");
+
+  CHECK(labelled(many + "greeting\thello\ngreeting\thi\n").classes.size() == 3);
+  CHECK(labelled(many + "greeting\thello\n", {.header = false}).classes.size() == 3);
+}
+
 TEST_CASE("each file of a folder may have a header") {
   const ScratchFolder folder;
   const auto corpus = [&] { return all_texts(data::Corpus(folder.path(), {.labelled = true})); };

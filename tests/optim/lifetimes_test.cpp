@@ -86,6 +86,17 @@ TEST_CASE("a schedule for chosen groups leaves the others alone, and saves only 
   CHECK_ERROR(optim::Schedule(sgd, halving, {.groups = {3}}), "there is no group 3 among 3");
 }
 
+TEST_CASE("two schedules may follow each other on a group, but not take turns") {
+  optim::SGD sgd = sgd_with_rate(1);
+  optim::Schedule first(sgd, halving), second(sgd, halving);
+
+  first.step();
+  first.step();
+  second.step();
+  second.step();
+  CHECK_ERROR(first.step(), "takes turns with another on group 0");
+}
+
 template <class Object, class Use>
 void check_moved_from(Object object, const Use& use) {
   const Object owner = std::move(object);
@@ -96,6 +107,8 @@ TEST_CASE("using an object that was moved from is an error") {
   const dist::Group alone(device());
 
   check_moved_from(sgd_with_rate(1), [](auto& sgd) { sgd.step(); });
+  check_moved_from(nn::Linear(1, 1), [](auto& layer) { layer.parameters(); });
+  check_moved_from(nn::Sequential(nn::ReLU()), [](auto& layers) { layers(ones({1})); });
   check_moved_from(alone, [](auto& group) { group.barrier(); });
   check_moved_from(dist::GradientSync(alone, {}), [](auto& sync) { sync.backward({}, 0); });
   check_moved_from(dist::Monitor(alone), [](auto& monitor) { monitor.step(1); });

@@ -162,6 +162,42 @@ TEST_CASE("so are updates by hand, and clipping beside a team's own gradients") 
   });
 }
 
+TEST_CASE("one row of a large table is enough, and a write through a pointer is found in the end") {
+  on_ranks(2, [](const dist::Group& world) {
+    const auto error_after = [&](int64_t rows, int steps, bool shards, const auto& change) {
+      const NamedTensors table = {{"words.weight", parameter({rows, 1})}};
+      dist::GradientSync sync(world, table, {.shard_optimizer = shards});
+      optim::Adam adam(table, {.lazy = true});
+      const Tensor ids = tensor<int64_t>({1}, device());
+
+      return error_of([&] {
+        for (int step = 0; step < steps; ++step) {
+          if (step == 3 && world.rank() == 0) change(adam, table);
+
+          adam.zero_grad();
+          sync.backward(sum(embedding(ids, table[0].tensor, {.sparse = !shards})) * step, 1);
+          adam.step();
+          synchronize(device());
+        }
+      });
+    };
+
+    const auto renew = [](optim::Adam& adam, const NamedTensors& table) {
+      adam = optim::Adam(table, {.lazy = true});
+    };
+    const auto load = [](optim::Adam& adam, const NamedTensors& table) {
+      adam.load_state_dict(optim::Adam(table, {.lazy = true}).state_dict());
+    };
+    const auto write = [](optim::Adam&, const NamedTensors& table) { table[0].tensor.detach().fill_(2); };
+    const auto point = [](optim::Adam&, const NamedTensors& table) { *table[0].tensor.data<float>() = 2; };
+
+    check_names_table(error_after(70'000, 7, false, renew), "a new optimizer's first step");
+    check_names_table(error_after(70'000, 13, false, load), "different values");
+    check_names_table(error_after(4, 7, true, write), "a write by hand");
+    if (device().is_cpu()) check_names_table(error_after(4, 261, false, point), "different values");
+  });
+}
+
 TEST_CASE("the owners of a sharded table must update it alike too") {
   on_ranks(2, [](const dist::Group& world) {
     const dist::ShardedTable words(world, 4, 2);

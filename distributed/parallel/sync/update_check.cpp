@@ -16,6 +16,9 @@ constexpr const char* comparing_call = "comparing the ranks' updates";
 
 constexpr int64_t steps_between = 4;
 
+/// For what no host can know of, such as a write through a pointer.
+constexpr int64_t steps_between_samples = 256;
+
 /// The first step checks the initial values, and the second is the first to follow an update.
 bool compares_in(int64_t step) {
   return step == 1 || step % steps_between == 2;
@@ -74,6 +77,18 @@ struct UpdateCheck::Report {
 UpdateCheck::UpdateCheck(dist::Group holders)
     : holders_(std::move(holders)), download_(backend(holders_.device()).runtime.make_download()) {}
 
+void UpdateCheck::Watched::count_window(int64_t length) {
+  using enum Treatment::Doubt;
+  const int64_t elements = named.tensor.numel();
+
+  next_window = (next_window + length) % elements;
+  compared_in_doubt = treatment->doubt == all_windows ? compared_in_doubt + length : 0;
+
+  if (treatment->doubt != one_window && compared_in_doubt < elements) return;
+  treatment->doubt = none;
+  compared_in_doubt = 0;
+}
+
 void UpdateCheck::add(const NamedTensor& parameter) {
   const auto treatment = std::make_shared<Treatment>(Treatment{.step = steps_});
 
@@ -90,6 +105,13 @@ void UpdateCheck::step() {
 
     // For good, since a replay repeats an edit and tells the host nothing.
     if (was_edited) parameter.treatment->raise(Treatment::Doubt::always);
+    if (steps_ % steps_between_samples == 0) parameter.treatment->raise(Treatment::Doubt::one_window);
+
+    // Gathering the slices would blend what the ranks wrote, and leave their values equal.
+    static const auto editing = std::make_shared<const Action>("a write by hand to it or to its bucket");
+    if (was_edited && leaf_of(parameter.named.tensor)->placement().slice())
+      parameter.treatment->note(editing);
+
     parameter.treatment->step = steps_;
   }
 
@@ -150,8 +172,6 @@ void UpdateCheck::choose_windows() {
   PooledVector<uint8_t> doubts;
   for (const Watched& parameter : parameters_) {
     doubts.push_back(is_in_doubt(parameter));
-    if (parameter.treatment->doubt == Treatment::Doubt::once)
-      parameter.treatment->doubt = Treatment::Doubt::none;
   }
   holders_.impl().combine_numbers(comparing_call, doubts, std::bit_or());
 
@@ -169,8 +189,8 @@ void UpdateCheck::choose_windows() {
 
     windows_.push_back({index, window.numel()});
     parameter.treatment->wanted_copy = {collected_.slice(0, filled, filled + window.numel()), window};
-    parameter.next_window = (parameter.next_window + window.numel()) % elements.numel();
     filled += window.numel();
+    parameter.count_window(window.numel());
   }
   collected_ = collected_.slice(0, 0, filled);
 }

@@ -32,6 +32,9 @@ class UpdateCheck {
     std::shared_ptr<Treatment> treatment;
     std::optional<uint64_t> edits = {};
     int64_t next_window = 0;
+    int64_t compared_in_doubt = 0;
+
+    void count_window(int64_t length);
   };
 
   struct Window {
