@@ -22,25 +22,28 @@ struct RowMoments {
   float mean, scale;
 };
 
-/// `mean_of(term)` is the mean of `term(x)` over a row. The variance has a pass of its own, since the mean of
-/// squares would lose it beside a large mean.
+/// In a row that is nearly constant, the rounding of the mean would pass for its spread.
+TANDEM_HOST_DEVICE bool is_nearly_constant(float mean, float variance) {
+  return variance < 1e-8f * mean * mean;
+}
+
+/// Whether a row's plain mean and variance will do.
+TANDEM_HOST_DEVICE bool are_ordinary(float mean, float variance) {
+  return variance < INFINITY && !is_nearly_constant(mean, variance);
+}
+
+/// For the other rows. `mean_of(term)` is the mean of `term(x)` over the row.
 template <class MeanOf>
-TANDEM_HOST_DEVICE RowMoments row_moments(float eps, const MeanOf& mean_of) {
-  float shrink = 1, mean = 0, variance = 0;
+TANDEM_HOST_DEVICE RowMoments careful_moments(float mean, float variance, float eps, const MeanOf& mean_of) {
+  const float shrink = variance < INFINITY ? 1 : 0x1p-80f;
 
   const auto measure_from = [&](float origin) {
     mean = origin + mean_of([=](auto x) { return shrink * x - origin; });
     variance = mean_of([=](auto x) { return (shrink * x - mean) * (shrink * x - mean); });
   };
-  measure_from(0);
 
-  if (!(variance < INFINITY)) {
-    shrink = 0x1p-80f;
-    measure_from(0);
-  }
-
-  // In a row that is nearly constant, the rounding of the mean would pass for its spread.
-  if (variance < 1e-8f * mean * mean) measure_from(mean);
+  if (shrink < 1) measure_from(0);
+  if (is_nearly_constant(mean, variance)) measure_from(mean);
 
   return {mean / shrink, shrink / fmaxf(sqrtf(variance + shrink * shrink * eps), shrink * sqrtf(eps))};
 }

@@ -23,12 +23,17 @@ class Rows {
         width_(norm.input.size(-1)),
         eps_(norm.eps) {}
 
+  /// The variance has a pass of its own: the mean of squares would lose it beside a large mean.
   [[gnu::flatten]] void normalize(T* out, int64_t row) const {
     const T* x = input_ + row * width_;
-    const RowMoments moments = row_moments(eps_, [&](auto term) {
-      return mean_of([&](int64_t i, auto count) { return term(load(x + i, count)); });
+    const float mean = mean_of([&](int64_t i, auto count) { return load(x + i, count); });
+    const float variance = mean_of([&](int64_t i, auto count) {
+      const Floats centred = load(x + i, count) - mean;
+      return centred * centred;
     });
 
+    const RowMoments moments = are_ordinary(mean, variance) ? RowMoments{mean, 1 / std::sqrt(variance + eps_)}
+                                                            : measure_again(x, mean, variance);
     means_[row] = moments.mean;
     scales_[row] = moments.scale;
 
@@ -67,6 +72,12 @@ class Rows {
   template <class Terms>
   float mean_of(const Terms& terms) const {
     return serial_sum(0, width_, terms) / width_;
+  }
+
+  [[gnu::noinline]] RowMoments measure_again(const T* x, float mean, float variance) const {
+    return careful_moments(mean, variance, eps_, [&](auto term) {
+      return mean_of([&](int64_t i, auto count) { return term(load(x + i, count)); });
+    });
   }
 
   template <class Count>

@@ -31,6 +31,7 @@ struct NormedRows {
         eps(norm.eps) {}
 };
 
+/// The variance has a pass of its own: the mean of squares would lose it beside a large mean.
 template <class Group, class T>
 __global__ void layer_norm_kernel(T* out, NormedRows<T> rows) {
   const int64_t row = Group::number();
@@ -47,7 +48,11 @@ __global__ void layer_norm_kernel(T* out, NormedRows<T> rows) {
     return Group::sum(sum) / rows.width;
   };
 
-  const RowMoments moments = row_moments(rows.eps, mean_of);
+  const float mean = mean_of([](float x) { return x; });
+  const float variance = mean_of([&](float x) { return (x - mean) * (x - mean); });
+  const RowMoments moments = are_ordinary(mean, variance)
+                                 ? RowMoments{mean, 1 / sqrtf(variance + rows.eps)}
+                                 : careful_moments(mean, variance, rows.eps, mean_of);
 
   for_each_part<Group, T>(rows.width, [&](auto part) {
     auto x = part.read(input);
