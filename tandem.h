@@ -2,11 +2,15 @@
 
 // The whole public API.
 
+#include <tandem/autograd/debugging.h>
 #include <tandem/autograd/elementwise.h>
 #include <tandem/autograd/gradcheck.h>
 #include <tandem/autograd/image_ops.h>
+#include <tandem/autograd/index_ops.h>
+#include <tandem/autograd/math_ops.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>
+#include <tandem/autograd/sampling.h>
 #include <tandem/core/external.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/memory.h>
@@ -35,10 +39,14 @@
 #include <tandem/distributed/sharded_table.h>
 #include <tandem/nn/dropout.h>
 #include <tandem/nn/image_layers.h>
+#include <tandem/nn/init.h>
 #include <tandem/nn/layers.h>
 #include <tandem/nn/losses.h>
 #include <tandem/nn/module.h>
+#include <tandem/nn/recurrent.h>
+#include <tandem/nn/weights.h>
 #include <tandem/optim/algorithms.h>
 #include <tandem/optim/clip.h>
 #include <tandem/optim/custom.h>
+#include <tandem/optim/muon.h>
 #include <tandem/optim/schedule.h>

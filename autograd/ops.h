@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include <tandem/autograd/attention.h>
 #include <tandem/core/tensor.h>
 
 // The differentiable ops. Views, `to` and `clone` are methods of Tensor, and differentiable too.
@@ -27,7 +28,7 @@ Tensor& operator-=(Tensor& a, Operand b);
 Tensor& operator*=(Tensor& a, Operand b);
 Tensor& operator/=(Tensor& a, Operand b);
 
-// Comparisons give boolean tensors, which combine with &, | and ~.
+// Comparisons give boolean tensors, which combine with &, | and ~. Those also take the bits of integers.
 
 Tensor operator==(Operand a, Operand b);
 Tensor operator!=(Operand a, Operand b);
@@ -52,7 +53,7 @@ Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor relu(const Tensor& x);
 Tensor softplus(const Tensor& x);
-Tensor gelu(const Tensor& x);  ///< The erf form, not the tanh one.
+Tensor gelu(const Tensor& x);  ///< The erf form. See also `gelu_tanh`.
 
 // With no `dims`, over all elements. Integers and booleans sum to int64.
 
@@ -94,6 +95,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               Activation activation = Activation::none);
 
 Tensor softmax(const Tensor& x, int64_t dim);
+Tensor log_softmax(const Tensor& x, int64_t dim);
 
 struct LayerNormOptions {
   double eps = 1e-5;
@@ -104,15 +106,12 @@ struct LayerNormOptions {
 Tensor layer_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
                   const LayerNormOptions& options = {});
 
-struct AttentionOptions {
-  bool is_causal = false;            ///< Query i sees only the keys 0 to i.
-  std::optional<double> scale = {};  ///< By default 1 / sqrt(width).
+struct RMSNormOptions {
+  double eps = 0x1p-23;  ///< float32's epsilon
 };
 
-/// softmax(scale * query @ key^T) @ value, without storing the scores. `query` is [..., queries, width], and
-/// `key` and `value` are [..., keys, width]. A GPU takes widths up to 128.
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options = {});
+/// Divides each row of x [..., width] by its root mean square, then applies `weight` [width], if given.
+Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, const RMSNormOptions& options = {});
 
 struct EmbeddingOptions {
   std::optional<int64_t> padding_id = {};  ///< Its row gets no gradient.

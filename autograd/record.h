@@ -8,6 +8,7 @@
 
 #include <tandem/core/no_grad.h>
 #include <tandem/core/row_sparse.h>
+#include <tandem/core/settings.h>
 #include <tandem/core/tensor.h>
 
 namespace tandem::detail {
@@ -98,6 +99,7 @@ class BackwardClosure final : public BackwardFunction {
   Function function_;
 };
 
+void check_for_anomaly(const char* op, std::span<const Tensor> results, std::span<const Operand> inputs);
 bool must_record(std::span<const Operand> inputs);
 Tensor attach(const char* name, const Tensor& result, std::span<const Operand> inputs,
               std::unique_ptr<BackwardFunction> backward);
@@ -115,6 +117,7 @@ namespace tandem::autograd {
 /// Inputs may be numbers or undefined tensors.
 template <class Function>
 Tensor record(const char* name, Tensor result, std::span<const Operand> inputs, Function backward) {
+  if (detects_anomaly()) detail::check_for_anomaly(name, {&result, 1}, inputs);
   if (!detail::must_record(inputs)) return result;
 
   return detail::attach(name, result, inputs,
@@ -130,6 +133,7 @@ Tensor record(const char* name, Tensor result, std::initializer_list<Operand> in
 /// gradients are complete. Results that are not floating, or are undefined, stay out of the graph.
 template <detail::TensorList Results, class Function>
 Results record(const char* name, Results results, std::span<const Operand> inputs, Function backward) {
+  if (detects_anomaly()) detail::check_for_anomaly(name, std::span<Tensor>(results), inputs);
   if (!detail::must_record(inputs)) return results;
 
   detail::attach(name, results, inputs,

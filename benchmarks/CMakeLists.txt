@@ -20,6 +20,7 @@ foreach(source ${sources})
 endforeach()
 
 target_include_directories(bench_images PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_include_directories(bench_models PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_include_directories(bench_pipeline PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(bench_main_job PRIVATE example_support)
 target_link_libraries(bench_scaling PRIVATE example_support)

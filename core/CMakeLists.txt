@@ -7,6 +7,7 @@ tandem_module(core SOURCES
   device.cpp
   dlpack.cpp
   factories.cpp
+  hooks.cpp
   kernel_arguments.cpp
   no_grad.cpp
   pooled.cpp
@@ -32,6 +33,7 @@ tandem_module(core SOURCES
   internal/replay.cpp
   internal/row_demand.cpp
   internal/safetensors_header.cpp
+  internal/safetensors_index.cpp
   internal/stored_tensor.cpp
   internal/stored_type.cpp
   internal/text.cpp

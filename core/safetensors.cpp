@@ -6,6 +6,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/parts.h>
 #include <tandem/core/internal/safetensors_header.h>
+#include <tandem/core/internal/safetensors_index.h>
 #include <tandem/core/internal/safetensors_layout.h>
 #include <tandem/core/internal/state_check.h>
 #include <tandem/core/internal/tensor_impl.h>
@@ -122,7 +123,7 @@ void save(const StateDict& state, const std::string& path) {
 }
 
 StateDict load(const std::string& path) {
-  return with_values(open_safetensors_state(path));
+  return with_values(path.ends_with(".index.json") ? open_indexed_state(path) : open_safetensors_state(path));
 }
 
 }  // namespace tandem

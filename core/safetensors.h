@@ -11,6 +11,7 @@ namespace tandem {
 void save(const StateDict& state, const std::string& path);
 
 /// Reads a safetensors file into CPU tensors. F16 and F64 become float32, and other integers int32 or int64.
+/// A path that ends in `.index.json` stands for all the files that this index names.
 StateDict load(const std::string& path);
 
 }  // namespace tandem

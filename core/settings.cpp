@@ -18,6 +18,8 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? std::max(CPU_COUNT(&cores), 1) : 1;
 }
 
+std::atomic<bool> is_detecting_anomaly = false;
+
 }  // namespace
 
 void set_num_threads(int count) {
@@ -46,6 +48,14 @@ void set_product_kernel(ProductKernel kernel) {
 
 ProductKernel product_kernel() {
   return chosen_kernel;
+}
+
+void set_detect_anomaly(bool detects) {
+  is_detecting_anomaly = detects;
+}
+
+bool detects_anomaly() {
+  return is_detecting_anomaly;
 }
 
 }  // namespace tandem

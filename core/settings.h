@@ -30,4 +30,9 @@ enum class ProductKernel {
 void set_product_kernel(ProductKernel kernel);
 ProductKernel product_kernel();
 
+/// A mode for debugging: the first op whose result, or whose backward, has a NaN throws an Error that names
+/// it. Each op then waits for the device, and captured steps run without their graphs.
+void set_detect_anomaly(bool detects);
+bool detects_anomaly();
+
 }  // namespace tandem

@@ -1,12 +1,15 @@
+#include <cfloat>
 #include <utility>
 
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/dropout.h>
 #include <tandem/core/internal/normalizers.h>
 
 #include "exponentials.h"
 #include "families.h"
 #include "gemm/matrix.h"
 #include "summation.h"
+#include "transpose.h"
 
 // A thread takes whole heads, and a tile of each one's queries at a time. It holds only that tile's scores,
 // and holds them transposed: each query is then a lane, and the softmax needs no sums across lanes.
@@ -15,15 +18,18 @@ namespace {
 
 constexpr int64_t tile = 32;
 
+template <class T>
+T* start_of_head(const Tensor& tensor, int64_t index) {
+  return tensor.data<T>() + index / tensor.size(1) * tensor.stride(0) +
+         index % tensor.size(1) * tensor.stride(1);
+}
+
 /// One head of a tensor [batch, heads, length, width]. Its rows move to and from packed float32.
 template <class T>
 class Head {
  public:
   Head(const Tensor& tensor, int64_t index)
-      : first_(tensor.data<T>() + index / tensor.size(1) * tensor.stride(0) +
-               index % tensor.size(1) * tensor.stride(1)),
-        stride_(tensor.stride(2)),
-        width_(tensor.size(3)) {}
+      : first_(start_of_head<T>(tensor, index)), stride_(tensor.stride(2)), width_(tensor.size(3)) {}
 
   void read(float* to, int64_t row, int64_t rows, float factor = 1) const {
     for (int64_t i = 0; i < rows; ++i) {
@@ -57,7 +63,7 @@ class Head {
 
 /// Some queries of a head, and how many keys the last of them sees.
 struct Tile {
-  int64_t first, queries, keys;
+  int64_t head, first, queries, keys;
 };
 
 /// One thread's memory, and what it computes there.
@@ -74,8 +80,11 @@ class Worker {
   Worker(const Attention& attention, float* memory)
       : attention_(attention),
         query_count_(attention.query.size(2)),
-        key_count_(attention.key.size(2)),
-        width_(attention.key.size(3)) {
+        key_count_(attention.key_count.defined() ? *attention.key_count.data<int64_t>()
+                                                 : attention.key.size(2)),
+        earlier_keys_(attention.key_count.defined() ? key_count_ - query_count_ : 0),
+        width_(attention.key.size(3)),
+        dropout_(attention.dropout, attention.query.size(0) * attention.query.size(1)) {
     const auto take = [&](int64_t size) { return std::exchange(memory, memory + size); };
 
     for (Buffers* buffers : {&values_, &grads_}) {
@@ -89,10 +98,12 @@ class Worker {
 
   void forward(int64_t head) const {
     const Head<T> out(attention_.out, head);
+    read_keys(head / attention_.heads_per_key());
 
     for_each_scored_tile(head, [&](Tile part) {
       float sums[tile];
-      exponentiate(part, sums, normalizers_of(head, part));
+      exponentiate(part, sums, normalizers_of(part));
+      drop(values_.scores, part);
       sum_over_keys(values_.out, values_.scores, values_.value, part);
 
       for (int64_t i = 0; i < part.queries; ++i) {
@@ -101,32 +112,20 @@ class Worker {
     });
   }
 
-  void backward(int64_t head, const AttentionTensors& grads) const {
-    const Head<T> out(attention_.out, head);
-    const Head<T> grad_out(grads.out, head);
-    const Head<T> grad_query(grads.query, head);
+  /// For a head of the keys, and all heads of the queries that share it.
+  void backward(int64_t key_head, const AttentionTensors& grads) const {
+    const int64_t group = attention_.heads_per_key();
+    read_keys(key_head);
 
     std::fill_n(grads_.key, key_count_ * width_, 0.f);
     std::fill_n(grads_.value, key_count_ * width_, 0.f);
 
-    for_each_scored_tile(head, [&](Tile part) {
-      grad_out.read(grads_.out, part.first, part.queries);
-      dot_with_keys(grads_.scores, values_.value, grads_.out, part);
+    for (int64_t head = key_head * group; head < (key_head + 1) * group; ++head) {
+      for_each_scored_tile(head, [&](Tile part) { add_gradients(part, grads); });
+    }
 
-      float expected[tile];
-      for (int64_t i = 0; i < part.queries; ++i) {
-        expected[i] = out.dot(part.first + i, grads_.out + i * width_);
-      }
-      differentiate(part, expected, normalizers_of(head, part));
-
-      add_over_queries(grads_.value, values_.scores, grads_.out, part);
-      add_over_queries(grads_.key, grads_.scores, values_.query, part);
-      sum_over_keys(grads_.query, grads_.scores, values_.key, part);
-      grad_query.write(grads_.query, part.first, part.queries, attention_.scale);
-    });
-
-    Head<T>(grads.key, head).write(grads_.key, 0, key_count_);
-    Head<T>(grads.value, head).write(grads_.value, 0, key_count_);
+    Head<T>(grads.key, key_head).write(grads_.key, 0, key_count_);
+    Head<T>(grads.value, key_head).write(grads_.value, 0, key_count_);
   }
 
  private:
@@ -138,29 +137,91 @@ class Worker {
     float* value;
   };
 
-  Normalizer* normalizers_of(int64_t head, Tile part) const {
-    return static_cast<Normalizer*>(attention_.normalizers.raw_data()) + head * query_count_ + part.first;
+  Normalizer* normalizers_of(Tile part) const {
+    return static_cast<Normalizer*>(attention_.normalizers.raw_data()) + part.head * query_count_ +
+           part.first;
   }
 
-  /// Calls `function(Tile)` with the keys, the values, the tile's scaled queries and its scores in place.
+  void read_keys(int64_t key_head) const {
+    Head<T>(attention_.key, key_head).read(values_.key, 0, key_count_);
+    Head<T>(attention_.value, key_head).read(values_.value, 0, key_count_);
+  }
+
+  /// Calls `function(Tile)` with the tile's scaled queries and its scores in place.
   template <class Function>
   void for_each_scored_tile(int64_t head, const Function& function) const {
     const Head<T> query(attention_.query, head);
-    Head<T>(attention_.key, head).read(values_.key, 0, key_count_);
-    Head<T>(attention_.value, head).read(values_.value, 0, key_count_);
 
     for (int64_t first = 0; first < query_count_; first += tile) {
       const int64_t queries = std::min(tile, query_count_ - first);
-      const Tile part = {first, queries,
-                         attention_.is_causal ? std::min(key_count_, first + queries) : key_count_};
+      const int64_t own_key = earlier_keys_ + first;
+      const Tile part = {head, first, queries,
+                         attention_.is_causal ? std::min(key_count_, own_key + queries) : key_count_};
 
       query.read(values_.query, first, queries, attention_.scale);
       dot_with_keys(values_.scores, values_.key, values_.query, part);
+      if (attention_.mask.defined()) add_mask(part);
 
-      for (int64_t key = first + 1; attention_.is_causal && key < part.keys; ++key) {
-        std::fill_n(values_.scores + key * tile, key - first, -INFINITY);
+      for (int64_t key = own_key + 1; attention_.is_causal && key < part.keys; ++key) {
+        std::fill_n(values_.scores + key * tile, key - own_key, -INFINITY);
       }
       function(part);
+    }
+  }
+
+  void add_mask(Tile part) const {
+    const int64_t query_stride = attention_.mask.stride(2);
+    const int64_t key_stride = attention_.mask.stride(3);
+    const float* mask = start_of_head<float>(attention_.mask, part.head) + part.first * query_stride;
+
+    for (int64_t key = 0; key < part.keys; ++key, mask += key_stride) {
+      float* scores = values_.scores + key * tile;
+
+      if (query_stride == 0) {
+        for_each_vector(0, part.queries, [&](int64_t i, auto count) {
+          store(scores + i, load(scores + i, count) + *mask, count);
+        });
+      } else {
+        for (int64_t i = 0; i < part.queries; ++i) {
+          scores[i] += mask[i * query_stride];
+        }
+      }
+    }
+  }
+
+  void drop(float* weights, Tile part) const {
+    if (attention_.dropout.probability == 0) return;
+    const HeadDropout dropout = dropout_[part.head];
+
+    for (int key = 0; key < part.keys; ++key, weights += tile) {
+#pragma omp simd
+      for (int i = 0; i < static_cast<int>(part.queries); ++i) {
+        weights[i] *= dropout.factor(part.first + i, key);
+      }
+    }
+  }
+
+  void add_gradients(Tile part, const AttentionTensors& grads) const {
+    Head<T>(grads.out, part.head).read(grads_.out, part.first, part.queries);
+    dot_with_keys(grads_.scores, values_.value, grads_.out, part);
+    drop(grads_.scores, part);
+
+    const Head<T> out(attention_.out, part.head);
+    float expected[tile];
+    for (int64_t i = 0; i < part.queries; ++i) {
+      expected[i] = out.dot(part.first + i, grads_.out + i * width_);
+    }
+    differentiate(part, expected, normalizers_of(part));
+    drop(values_.scores, part);
+
+    add_over_queries(grads_.value, values_.scores, grads_.out, part);
+    add_over_queries(grads_.key, grads_.scores, values_.query, part);
+    sum_over_keys(grads_.query, grads_.scores, values_.key, part);
+    Head<T>(grads.query, part.head).write(grads_.query, part.first, part.queries, attention_.scale);
+
+    if (grads.mask.defined()) {
+      float* rows = start_of_head<float>(grads.mask, part.head) + part.first * key_count_;
+      transpose(rows, key_count_, grads_.scores, tile, part.keys, part.queries);
     }
   }
 
@@ -168,7 +229,7 @@ class Worker {
   void exponentiate(Tile part, float* sums, Normalizer* normalizers) const {
     for_each_vector(0, part.queries, [&](int64_t query, auto count) {
       float* scores = values_.scores + query;
-      Floats largest = splat(-INFINITY);
+      Floats largest = splat(-FLT_MAX);
       Floats sum = {};
 
       for (int64_t key = 0; key < part.keys; ++key) {
@@ -179,6 +240,9 @@ class Worker {
         store(scores + key * tile, powers, count);
         sum += powers;
       }
+
+      // A query that sees no key then has weights of 0.
+      sum = sum == 0 ? splat(INFINITY) : sum;
       store(sums + query, sum, count);
 
       const Floats log_sum = apply(functors::Log{}, sum);
@@ -227,14 +291,15 @@ class Worker {
   }
 
   const Attention& attention_;
-  int64_t query_count_, key_count_, width_;
+  int64_t query_count_, key_count_, earlier_keys_, width_;
+  WeightDropout dropout_;
   Buffers values_, grads_;
 };
 
 /// Calls `function(worker, head)`. All memory is taken beforehand, so its amount does not depend on timing.
 template <class Function>
-void for_each_head(const Attention& attention, const Function& function) {
-  const int64_t heads = attention.query.size(0) * attention.query.size(1);
+void for_each_head(const Attention& attention, const Tensor& headed, const Function& function) {
+  const int64_t heads = headed.size(0) * headed.size(1);
   const int64_t workers = std::min<int64_t>(heads, num_threads());
   if (heads == 0) return;
 
@@ -260,12 +325,13 @@ void for_each_head(const Attention& attention, const Function& function) {
 
 void Attentions::forward(const Attention& attention) {
   if (attention.out.numel() == 0) return;
-  for_each_head(attention, [](const auto& worker, int64_t head) { worker.forward(head); });
+  for_each_head(attention, attention.query, [](const auto& worker, int64_t head) { worker.forward(head); });
 }
 
 void Attentions::backward(const AttentionTensors& grads, const Attention& attention) {
   if (attention.key.numel() == 0) return;
-  for_each_head(attention, [&](const auto& worker, int64_t head) { worker.backward(head, grads); });
+  for_each_head(attention, attention.key,
+                [&](const auto& worker, int64_t head) { worker.backward(head, grads); });
 }
 
 }  // namespace tandem::detail::cpu

@@ -24,6 +24,7 @@ extern "C" {
 #if __GLIBC_PREREQ(2, 35)
 [[gnu::simd("notinbranch")]] float tanhf(float) noexcept;
 [[gnu::simd("notinbranch")]] float log1pf(float) noexcept;
+[[gnu::simd("notinbranch")]] float erff(float) noexcept;
 #endif
 }
 #endif
@@ -134,6 +135,14 @@ void store(BFloat16* to, Floats values, Count count = {}) {
   uint16_t halves[lanes];
   for_each_lane([&](int lane) { halves[lane] = BFloat16(values[lane]).bits; });
   std::memcpy(static_cast<void*>(to), halves, count * sizeof(BFloat16));
+}
+
+inline Floats rounded_to_bfloat16(Floats values) {
+  using Words [[gnu::vector_size(sizeof(Floats))]] = uint32_t;
+
+  const auto bits = Words(values);
+  const Words nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
+  return values == values ? Floats(nearest_even) : values;  // NOLINT(misc-redundant-expression): NaN stays
 }
 
 /// Calls `function(position, count of lanes)` for each vector of [begin, end).

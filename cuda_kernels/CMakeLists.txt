@@ -7,9 +7,12 @@ endif()
 tandem_module(cuda_kernels USES core SOURCES
   backend.cpp capture.cpp copy_stream.cpp loans.cpp memory.cpp nvml.cpp profiler.cpp runtime.cpp uploader.cpp)
 
-# The kernels of a folder are compiled together. CMake's own unity builds learnt CUDA only in 3.31.
+# The kernels of a folder, and of the small ones with those here, are compiled together. CMake's own unity builds learnt CUDA only in 3.31.
 foreach(folder . attention conv elementwise embedding gemm loss norm random)
   file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*.cu)
+  if(folder STREQUAL ".")
+    file(GLOB kernels CONFIGURE_DEPENDS *.cu index/*.cu reduce/*.cu)
+  endif()
 
   if(TANDEM_UNITY)
     list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n")

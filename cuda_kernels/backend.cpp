@@ -29,14 +29,15 @@ struct Gpu {
   std::unique_ptr<GemmKernels> gemm = make_gemm_kernels(context);
   Norms norm{context};
   Attentions attention{context};
+  Recurrences recurrent{context};
   Convolutions conv{context};
   Embeddings embedding{context};
   Routing routing{context};
   Losses loss{context};
   Optimizers optimizer{context};
 
-  Backend backend{runtime,   elementwise, random,    reduce,  index, *gemm,    norm,
-                  attention, conv,        embedding, routing, loss,  optimizer};
+  Backend backend{runtime,   elementwise, random, reduce,    index,   *gemm, norm,
+                  attention, recurrent,   conv,   embedding, routing, loss,  optimizer};
 };
 
 std::atomic<bool> has_gpu_in_use = false;

@@ -9,11 +9,12 @@ namespace tandem::detail::cuda {
 
 /// Bad data that a kernel met. Unlike a device assert, it leaves the GPU usable.
 struct Fault {
-  enum Kind : int { none, bad_id, bad_label, overflow };
+  enum Kind : int { none, bad_id, bad_label, overflow, bad_index, unexpected };
 
   Kind kind = none;
   int64_t value = 0;
   int64_t limit = 0;
+  const char* text = nullptr;  ///< A literal on the host, which kernels only pass on.
 };
 
 /// Where kernels report a fault: see indices.cuh.

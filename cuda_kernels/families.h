@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/data_or_null.h>
 
 #include "context.h"
 
@@ -31,6 +32,7 @@ struct Randoms final : Family<RandomKernels> {
   using Family::Family;
 
   void draw(const Tensor& out, const Tensor& state, const Distribution& distribution) override;
+  void draw_for_samples(const Tensor& out, const SampleStreams& streams, bool is_normal) override;
   void drop(const Tensor& out, const Tensor& in, const Dropout& dropout) override;
 };
 
@@ -38,6 +40,8 @@ struct Reductions final : Family<ReduceKernels> {
   using Family::Family;
 
   void reduce(ReduceOp op, const Tensor& out, const Tensor& in, ReducedAxis axis, float scale) override;
+  void scan(const Tensor& out, const Tensor& in, ReducedAxis axis, bool from_end) override;
+  void sort(const Tensor& order, const Tensor& in, ReducedAxis axis, bool descending) override;
 };
 
 struct Indexing final : Family<IndexKernels> {
@@ -47,6 +51,9 @@ struct Indexing final : Family<IndexKernels> {
   void pool_rows(std::span<const PooledLookup> lookups) override;
   void score_rows(const Tensor& out, const Tensor& table, const Tensor& ids, const Tensor& vectors) override;
   void add_rows(const Tensor& table, const RowSparse& rows) override;
+  void gather(const Tensor& out, const Tensor& in, const AxisIndex& pairs) override;
+  void scatter(const Tensor& out, const Tensor& in, const AxisIndex& pairs, bool adds) override;
+  void expect(const Tensor& holds, const char* failure) override;
 };
 
 struct Norms final : Family<NormKernels> {
@@ -54,6 +61,8 @@ struct Norms final : Family<NormKernels> {
 
   void softmax(const Tensor& out, const Tensor& in) override;
   void softmax_backward(const Tensor& grad_in, const Tensor& out, const Tensor& grad) override;
+  void log_softmax(const Tensor& out, const Tensor& in) override;
+  void log_softmax_backward(const Tensor& grad_in, const Tensor& out, const Tensor& grad) override;
   void layer_norm(const Tensor& out, const RowNorm& norm) override;
   void layer_norm_backward(const RowNormGradients& grads, const RowNorm& norm, const Tensor& grad) override;
   void measure_batch(const BatchNorm& norm, const RunningStatistics& running) override;
@@ -67,6 +76,13 @@ struct Attentions final : Family<AttentionKernels> {
 
   void forward(const Attention& attention) override;
   void backward(const AttentionTensors& grads, const Attention& attention) override;
+};
+
+struct Recurrences final : Family<RecurrentKernels> {
+  using Family::Family;
+
+  void forward(const Tensor& next_hidden, const Tensor& next_memory, const CellStep& step) override;
+  void backward(const CellGradients& grads, const CellStep& step) override;
 };
 
 struct Routing final : Family<RoutingKernels> {
@@ -97,11 +113,5 @@ struct Optimizers final : Family<OptimizerKernels> {
             float max_norm) override;
   void scale(std::span<const Gradient> gradients, const Tensor& factor) override;
 };
-
-/// Null for a tensor that was left out.
-template <class T>
-T* optional_data(const Tensor& tensor) {
-  return tensor.defined() ? tensor.data<T>() : nullptr;
-}
 
 }  // namespace tandem::detail::cuda

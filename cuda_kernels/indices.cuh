@@ -33,6 +33,7 @@ __device__ inline void report(const FaultRecord& faults, const Fault& fault) {
   volatile Fault* first = faults.first;
   first->value = fault.value;
   first->limit = fault.limit;
+  first->text = fault.text;
   __threadfence_system();
   first->kind = fault.kind;
 }

@@ -31,7 +31,7 @@ struct GradientRows {
     const int64_t rows = is_sparse ? gradient.ids.numel() : 1;
     const int64_t width = is_sparse ? gradient.values.size(1) : gradient.values.numel();
 
-    return {gradient.values.data<float>(), optional_data<int64_t>(gradient.ids), width,
+    return {gradient.values.data<float>(), data_or_null<int64_t>(gradient.ids), width,
             rows * ceil_div(width, n), is_sparse};
   }
 

@@ -154,6 +154,8 @@ void CudaRuntime::throw_if_faulted() {
   check(cudaMemsetAsync(record.raised, 0, sizeof(int), context_.stream()), "clearing a fault");
 
   if (fault.kind == Fault::overflow) throw Error(overflow_message());
+  if (fault.kind == Fault::unexpected) throw Error(text(fault.text, fault.value));
+  if (fault.kind == Fault::bad_index) throw Error(bad_index_message(fault.text, fault.value, fault.limit));
   throw Error(fault.kind == Fault::bad_id ? bad_id_message(fault.value, fault.limit)
                                           : bad_label_message(fault.value, fault.limit));
 }

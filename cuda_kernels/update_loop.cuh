@@ -26,8 +26,8 @@ struct UpdateTarget {
   std::array<float*, most_state<Rule>()> state;  ///< Null beyond those that it has.
 
   static UpdateTarget of(const ParameterUpdate& update) {
-    UpdateTarget target = {update.parameter.data<float>(), optional_data<int64_t>(update.step),
-                           optional_data<float>(update.used), optional_data<uint8_t>(update.options)};
+    UpdateTarget target = {update.parameter.data<float>(), data_or_null<int64_t>(update.step),
+                           data_or_null<float>(update.used), data_or_null<uint8_t>(update.options)};
 
     for (size_t k = 0; k < update.state.size(); ++k) {
       target.state.at(k) = update.state[k].data<float>();

@@ -1,1 +1,2 @@
-tandem_module(nn USES autograd SOURCES dropout.cpp image_layers.cpp layers.cpp losses.cpp module.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+tandem_module(nn USES autograd SOURCES ${sources})

@@ -1,7 +1,8 @@
 #include <cmath>
 
+#include <tandem/autograd/internal/attention.h>
+#include <tandem/autograd/internal/dropout.h>
 #include <tandem/autograd/internal/leaf.h>
-#include <tandem/autograd/internal/self_attention.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/random.h>
@@ -51,7 +52,7 @@ Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& o
       activation_(options.activation) {}
 
 Tensor Linear::operator()(const Tensor& x) const {
-  return linear(x, weight, bias, activation_);
+  return observed(x, [&] { return linear(x, weight, bias, activation_); });
 }
 
 LayerNorm::LayerNorm(int64_t width, const LayerNormOptions& options)
@@ -60,21 +61,70 @@ LayerNorm::LayerNorm(int64_t width, const LayerNormOptions& options)
       options_(options) {}
 
 Tensor LayerNorm::operator()(const Tensor& x) const {
-  return layer_norm(x, weight, bias, options_);
+  return observed(x, [&] { return layer_norm(x, weight, bias, options_); });
 }
 
-MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads)
+RMSNorm::RMSNorm(int64_t width, const RMSNormOptions& options)
+    : weight(add_parameter("weight", ones({width}))), options_(options) {}
+
+Tensor RMSNorm::operator()(const Tensor& x) const {
+  return observed(x, [&] { return rms_norm(x, weight, options_); });
+}
+
+MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options)
     : in_proj_weight(add_parameter("in_proj_weight", initial_in_projection(width, heads))),
       in_proj_bias(add_parameter("in_proj_bias", zeros({3 * width}))),
       out_proj(add("out_proj", out_projection(width))),
-      heads_(heads) {}
+      heads_(heads),
+      dropout_(detail::checked_probability("MultiheadAttention's dropout", options.dropout)),
+      identity_(dropout_ > 0 ? detail::draw_layer_identity() : 0) {}
 
 Tensor MultiheadAttention::operator()(const Tensor& x, const AttentionOptions& options) const {
+  return observed(x, [&] {
+    check_input("input", x);
+    return out_proj(detail::self_attention(linear(x, in_proj_weight, in_proj_bias), heads_,
+                                           completed(options), identity_));
+  });
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      const AttentionOptions& options) const {
+  const int64_t width = in_proj_weight.size(1);
+
+  const auto heads_of = [&](const char* role, const Tensor& x, int64_t part) {
+    check_input(role, x);
+    const auto own = [&](const Tensor& all) { return all.slice(0, part * width, (part + 1) * width); };
+
+    const Tensor projected = linear(x, own(in_proj_weight), own(in_proj_bias));
+    return projected.reshape({x.size(0), x.size(1), heads_, width / heads_}).transpose(1, 2);
+  };
+
+  return observed(query, [&] {
+    const Tensor q = heads_of("query", query, 0), k = heads_of("key", key, 1),
+                 v = heads_of("value", value, 2);
+    return out_proj(
+        detail::attend(q, k, v, completed(options), identity_).transpose(1, 2).reshape(query.shape()));
+  });
+}
+
+void MultiheadAttention::check_input(const char* role, const Tensor& x) const {
   const int64_t width = in_proj_weight.size(1);
   if (x.dim() != 3 || x.size(2) != width)
-    detail::fail("MultiheadAttention: input ", x.shape(), " is not [batch, length, ", width, "]");
+    detail::fail("MultiheadAttention: ", role, " ", x.shape(), " is not [batch, length, ", width, "]");
+}
 
-  return out_proj(detail::self_attention(linear(x, in_proj_weight, in_proj_bias), heads_, options));
+AttentionOptions MultiheadAttention::completed(AttentionOptions options) const {
+  if (options.dropout_p != 0)
+    detail::fail("MultiheadAttention: give the dropout of ", options.dropout_p,
+                 " to the constructor, so that it follows eval()");
+  if (options.mask.defined() && options.mask.dim() == 3) {
+    detail::fail("MultiheadAttention: mask ", options.mask.shape(),
+                 " may be one for each sample or for each head; give it the four ",
+                 "dimensions [batch, heads, queries, keys]");
+  }
+
+  if (dropout_ > 0 && is_training()) options.dropout_p = dropout_;
+  return options;
 }
 
 Embedding::Embedding(int64_t rows, int64_t width, const EmbeddingOptions& options)
@@ -82,7 +132,7 @@ Embedding::Embedding(int64_t rows, int64_t width, const EmbeddingOptions& option
       options_(options) {}
 
 Tensor Embedding::operator()(const Tensor& ids) const {
-  return embedding(ids, weight, options_);
+  return observed(ids, [&] { return embedding(ids, weight, options_); });
 }
 
 EmbeddingBag::EmbeddingBag(int64_t rows, int64_t width, const EmbeddingBagOptions& options)
@@ -90,13 +140,7 @@ EmbeddingBag::EmbeddingBag(int64_t rows, int64_t width, const EmbeddingBagOption
       options_(options) {}
 
 Tensor EmbeddingBag::operator()(const Tensor& ids) const {
-  return embedding_bag(ids, weight, options_);
-}
-
-Tensor Sequential::operator()(Tensor x) const {
-  for (const auto& step : *steps_)
-    x = step(x);
-  return x;
+  return observed(ids, [&] { return embedding_bag(ids, weight, options_); });
 }
 
 }  // namespace tandem::nn

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
 #include <tandem/autograd/ops.h>
-#include <tandem/nn/module.h>
+#include <tandem/nn/activations.h>
+#include <tandem/nn/containers.h>
 
 // Names, weight layouts and initial distributions are PyTorch's.
 namespace tandem::nn {
@@ -15,7 +12,7 @@ struct LinearOptions {
   Activation activation = Activation::none;  ///< Fused into the product.
 };
 
-class Linear : public Module {
+class Linear : public Observable {
  public:
   Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
   Tensor operator()(const Tensor& x) const;
@@ -27,18 +24,8 @@ class Linear : public Module {
   Activation activation_;
 };
 
-class ReLU : public Module {
- public:
-  Tensor operator()(const Tensor& x) const { return relu(x); }
-};
-
-class GELU : public Module {
- public:
-  Tensor operator()(const Tensor& x) const { return gelu(x); }
-};
-
 /// Normalises the last dimension.
-class LayerNorm : public Module {
+class LayerNorm : public Observable {
  public:
   explicit LayerNorm(int64_t width, const LayerNormOptions& options = {});
   Tensor operator()(const Tensor& x) const;
@@ -50,22 +37,48 @@ class LayerNorm : public Module {
   LayerNormOptions options_;
 };
 
-/// Self-attention over x [batch, length, width], in which each head takes an equal part of the width.
-class MultiheadAttention : public Module {
+class RMSNorm : public Observable {
  public:
-  MultiheadAttention(int64_t width, int64_t heads);
+  explicit RMSNorm(int64_t width, const RMSNormOptions& options = {});
+  Tensor operator()(const Tensor& x) const;
+
+  Tensor& weight;  ///< [width]
+
+ private:
+  RMSNormOptions options_;
+};
+
+struct MultiheadAttentionOptions {
+  double dropout = 0;  ///< Of the softmax, in training.
+};
+
+/// Attention over [batch, length, width], in which each head takes an equal part of the width. A mask is
+/// [queries, keys], or has the four dimensions [batch, heads, queries, keys], of which any may be 1.
+class MultiheadAttention : public Observable {
+ public:
+  MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options = {});
+
   Tensor operator()(const Tensor& x, const AttentionOptions& options = {}) const;
+
+  /// Cross-attention.
+  Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                    const AttentionOptions& options = {}) const;
 
   Tensor& in_proj_weight;  ///< [3 * width, width]: for queries, keys and values
   Tensor& in_proj_bias;    ///< [3 * width]
   Linear& out_proj;
 
  private:
+  void check_input(const char* role, const Tensor& x) const;
+  AttentionOptions completed(AttentionOptions options) const;
+
   int64_t heads_;
+  double dropout_;
+  uint64_t identity_;
 };
 
 /// Rows are drawn from N(0, 1), and the padding row is zero.
-class Embedding : public Module {
+class Embedding : public Observable {
  public:
   Embedding(int64_t rows, int64_t width, const EmbeddingOptions& options = {});
   Tensor operator()(const Tensor& ids) const;
@@ -77,7 +90,7 @@ class Embedding : public Module {
 };
 
 /// An Embedding that pools each bag of ids [bags, length] without storing the rows.
-class EmbeddingBag : public Module {
+class EmbeddingBag : public Observable {
  public:
   EmbeddingBag(int64_t rows, int64_t width, const EmbeddingBagOptions& options = {});
   Tensor operator()(const Tensor& ids) const;
@@ -86,28 +99,6 @@ class EmbeddingBag : public Module {
 
  private:
   EmbeddingBagOptions options_;
-};
-
-/// Applies modules one after another. They are named "0", "1" and so on.
-class Sequential : public Module {
- public:
-  template <class... Layers>
-  explicit Sequential(Layers... layers) {
-    (append(std::move(layers)), ...);
-  }
-
-  template <class Layer>
-  Layer& append(Layer layer) {
-    Layer& added = add(std::to_string(steps_->size()), std::move(layer));
-    steps_->emplace_back(std::ref(added));
-    return added;
-  }
-
-  Tensor operator()(Tensor x) const;
-
- private:
-  using SequentialSteps = std::vector<std::function<Tensor(const Tensor&)>>;
-  detail::UniqueState<SequentialSteps> steps_ = std::make_unique<SequentialSteps>();
 };
 
 }  // namespace tandem::nn

@@ -1,10 +1,12 @@
+// The losses that compare element with element.
+
+#include <tandem/autograd/internal/anomalies.h>
 #include <tandem/autograd/internal/compute.h>
-#include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
-#include <tandem/nn/losses.h>
+#include <tandem/nn/internal/losses.h>
 
 namespace tandem {
 
@@ -33,7 +35,7 @@ Tensor repeated_part(Tensor target) {
 /// The sum or mean of a pointwise loss: one kernel forward, and one backward.
 Tensor reduced_loss(const char* op, PointwiseLoss loss, const Tensor& input, const Tensor& target,
                     Reduction reduction) {
-  const float scale = reduction == Reduction::mean && input.numel() > 0 ? 1.0 / input.numel() : 1;
+  const float scale = share_in(reduction, input);
   const Tensor x = input.contiguous();
   const Tensor t = (target.requires_grad() ? target : repeated_part(target)).to(DType::float32).contiguous();
 
@@ -56,6 +58,7 @@ Tensor reduced_loss(const char* op, PointwiseLoss loss, const Tensor& input, con
 /// A side whose weight is 0 costs nothing, even for an infinite logit.
 Tensor logistic_losses(const Tensor& x, const Tensor& target) {
   const NoGrad no_grad;
+  const UncheckedOps unchecked;
   return where(target == 0, 0, target * softplus(-x)) + where(target == 1, 0, (1 - target) * softplus(x));
 }
 
@@ -85,45 +88,30 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   });
 }
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options) {
-  check_floating("cross_entropy", "logits", logits);
-  check_same_device("cross_entropy", logits, labels);
+Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  check_pointwise("l1_loss", input, target);
+  return reduced(abs(input.to(DType::float32) - target), options.reduction);
+}
 
-  if (logits.dim() != 2 || logits.size(1) == 0)
-    fail("cross_entropy: logits ", logits.shape(), " are not [samples, classes]");
-  if (labels.dtype() != DType::int64 && labels.dtype() != DType::int32) {
-    fail("cross_entropy: labels ", labels.shape(), " are ", labels.dtype(), ", not int64 or int32");
-  }
-  if (labels.dim() != 1 || labels.size(0) != logits.size(0)) {
-    fail("cross_entropy: logits ", logits.shape(), " need ", logits.size(0), " labels, but got ",
-         labels.shape());
-  }
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1))
-    fail("cross_entropy: label_smoothing must be from 0 to 1, but is ", options.label_smoothing);
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1Options& options) {
+  check_pointwise("smooth_l1_loss", input, target);
+  if (!(options.beta >= 0)) fail("smooth_l1_loss: beta must not be negative, but is ", options.beta);
+  if (options.beta == 0) return l1_loss(input, target, {options.reduction});
 
-  const TensorOptions float32 = {.device = logits.device()};
-  const CrossEntropy loss = {.logits = logits.contiguous(),
-                             .labels = labels.contiguous(),
-                             .ignored_label = options.ignore_index.value_or(no_id),
-                             .mean = options.reduction == Reduction::mean,
-                             .smoothing = static_cast<float>(options.label_smoothing),
-                             .losses = empty(labels.shape(), float32),
-                             .normalizers = empty({labels.numel(), 2}, float32),
-                             .weight = empty({}, float32),
-                             .total = empty({}, float32)};
-  backend(logits).loss.cross_entropy(loss);
+  const Tensor distances = abs(input.to(DType::float32) - target);
+  const Tensor near = clamp(distances, {}, options.beta);
+  return reduced(near * near * (0.5 / options.beta) + (distances - near), options.reduction);
+}
 
-  const Tensor& result = options.reduction == Reduction::none ? loss.losses : loss.total;
-  return record(
-      "cross_entropy", result, {loss.logits},
-      [loss = loss, logits = Saved(loss.logits), labels = Saved(loss.labels)](Backward& pass) mutable {
-        loss.logits = *logits;
-        loss.labels = *labels;
+Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivergenceOptions& options) {
+  check_pointwise("kl_div", input, target);
 
-        const Tensor grad_logits = pass.buffer(0);
-        backend(grad_logits).loss.cross_entropy_backward(grad_logits, loss, pass.grad().contiguous());
-        pass.give(0, grad_logits);
-      });
+  const Tensor given = target.to(DType::float32);
+  const Tensor chances = options.log_target ? exp(given) : given;
+  const Tensor is_zero = chances == 0;
+
+  const Tensor logs = options.log_target ? where(is_zero, 0, given) : log(where(is_zero, 1, given));
+  return reduced(weighted_logs(chances, logs - input), options.reduction);
 }
 
 }  // namespace tandem

@@ -8,7 +8,8 @@
 // rank with an empty batch needs no special case.
 namespace tandem {
 
-enum class Reduction { mean, sum, none };
+/// `batchmean` is the sum divided by the size of the first dimension.
+enum class Reduction { mean, sum, none, batchmean };
 
 struct LossOptions {
   Reduction reduction = Reduction::mean;
@@ -18,6 +19,22 @@ struct LossOptions {
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const LossOptions& options = {});
+Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
+
+struct SmoothL1Options {
+  Reduction reduction = Reduction::mean;
+  double beta = 1;  ///< The loss is quadratic for smaller differences.
+};
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1Options& options = {});
+
+struct KLDivergenceOptions {
+  Reduction reduction = Reduction::mean;  ///< Over all elements. `batchmean` gives a sample's divergence.
+  bool log_target = false;
+};
+
+/// target * (log(target) - input), where `input` holds logarithms of probabilities. A target of 0 adds 0.
+Tensor kl_div(const Tensor& input, const Tensor& target, const KLDivergenceOptions& options = {});
 
 struct CrossEntropyOptions {
   Reduction reduction = Reduction::mean;
@@ -27,9 +44,26 @@ struct CrossEntropyOptions {
   std::optional<int64_t> ignore_index = {};
 
   double label_smoothing = 0;  ///< The share of each target that is spread evenly over all classes.
+
+  /// [classes]. A mean over labels is divided by the sum of their weights, which is then also the count for
+  /// `GradientSync::backward`.
+  Tensor weight = {};
+
+  int64_t dim = -1;  ///< Where the classes are. PyTorch has them at 1, as in [N, classes, height, width].
 };
 
-/// logits [N, classes] against int32 or int64 labels [N].
+/// logits [..., classes] against int32 or int64 labels [...], or against floating probabilities [...,
+/// classes].
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options = {});
+
+struct NLLOptions {
+  Reduction reduction = Reduction::mean;
+  std::optional<int64_t> ignore_index = {};
+  Tensor weight = {};
+  int64_t dim = -1;
+};
+
+/// The same for logarithms of probabilities, such as those of `log_softmax`, and integer labels.
+Tensor nll_loss(const Tensor& input, const Tensor& labels, const NLLOptions& options = {});
 
 }  // namespace tandem

@@ -4,6 +4,7 @@
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/parts.h>
+#include <tandem/core/internal/running_module.h>
 #include <tandem/core/internal/state_check.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/core/internal/tensor_impl.h>
@@ -49,6 +50,8 @@ StateDict checked_state(const NamedTensors& members, const StateDict& expected, 
 }
 
 }  // namespace
+
+Module::Module() : place_(std::make_shared<ModulePlace>()) {}
 
 NamedTensors Module::parameters(const std::string& prefix) const {
   NamedTensors found;
@@ -144,6 +147,7 @@ Tensor& Module::add_buffer(const std::string& name, const Tensor& initial) {
 
 Module& Module::add_child(const std::string& name, std::unique_ptr<Module> child) {
   if (is_evaluating_) child->eval();
+  *child->place_ = {name, place_};
   return *add_member({.name = name, .child = std::move(child)}).child;
 }
 

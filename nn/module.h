@@ -1,8 +1,10 @@
 #pragma once
 
+#include <iosfwd>
 #include <memory>
 #include <set>
 #include <string>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -10,7 +12,19 @@
 #include <tandem/core/state.h>
 #include <tandem/core/tensor.h>
 
+namespace tandem::detail {
+struct ModulePlace;
+class ModuleCall;
+}  // namespace tandem::detail
+
 namespace tandem::nn {
+
+class Module;
+
+struct NamedModule {
+  std::string name;
+  Module& module;
+};
 
 /// A model or a part of one. Members are named once, where they are declared:
 ///
@@ -24,7 +38,7 @@ namespace tandem::nn {
 /// A module can be moved but not copied.
 class Module : public Stateful {
  public:
-  Module() = default;
+  Module();
   Module(Module&&) = default;
 
   /// Its own and its children's, under dotted names that start with `prefix` if one is given. A tied
@@ -33,6 +47,21 @@ class Module : public Stateful {
 
   /// The same for state that is saved but not trained, such as BatchNorm's running statistics.
   NamedTensors buffers(const std::string& prefix = "") const;
+
+  /// Its direct children, in the order in which they were added.
+  std::vector<NamedModule> named_children() const;
+
+  /// Itself, under the name "", and all modules within it under their dotted names.
+  std::vector<NamedModule> named_modules() const;
+
+  /// The module of a dotted name, as in `get_submodule<nn::Linear>("blocks.0.fc")`. Throws unless it is a
+  /// Child.
+  template <class Child = Module>
+  Child& get_submodule(const std::string& name) const {
+    Module& found = find_submodule(name);
+    if (auto* child = dynamic_cast<Child*>(&found)) return *child;
+    refuse_type(name, found, typeid(Child));
+  }
 
   /// Sets the mode of this module and its children, which BatchNorm and Dropout follow. A new module trains.
   void train(bool training = true);
@@ -60,6 +89,8 @@ class Module : public Stateful {
   Tensor& add_buffer(const std::string& name, const Tensor& initial);
 
  private:
+  friend class detail::ModuleCall;
+
   /// On the heap, so that the references which `add` returns survive a move of the module.
   struct Member {
     std::string name;
@@ -72,12 +103,20 @@ class Module : public Stateful {
 
   Module& add_child(const std::string& name, std::unique_ptr<Module> child);
   Member& add_member(Member member);
+  Module& find_submodule(const std::string& name) const;
+  [[noreturn]] static void refuse_type(const std::string& name, const Module& found,
+                                       const std::type_info& wanted);
   void collect(const std::string& prefix, Kind kind, NamedTensors& found) const;
 
   detail::UniqueState<std::vector<Member>> members_ = std::make_unique<std::vector<Member>>();
   std::set<std::string> member_names_;
   detail::Mode is_evaluating_;
+  detail::SharedState<detail::ModulePlace> place_;
 };
+
+/// A line for each module within it: the name, the type, its own parameters' shapes, and the count of all.
+std::string to_string(const Module& module);
+std::ostream& operator<<(std::ostream& stream, const Module& module);
 
 /// Makes `parameter` the very tensor `source`, so that two modules train one weight. Tie before making an
 /// optimizer or a GradientSync.

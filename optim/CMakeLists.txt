@@ -4,6 +4,7 @@ tandem_module(optim USES autograd SOURCES
   clip.cpp
   custom.cpp
   declaration.cpp
+  muon.cpp
   optimizer.cpp
   schedule.cpp
   internal/clipping.cpp

@@ -88,4 +88,32 @@ class Adagrad : public detail::BuiltinOptimizer<AdagradOptions> {
   using BuiltinOptimizer::BuiltinOptimizer;
 };
 
+struct RMSpropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+  bool lazy = false;
+};
+
+class RMSprop : public detail::BuiltinOptimizer<RMSpropOptions> {
+ public:
+  using BuiltinOptimizer::BuiltinOptimizer;
+};
+
+struct AdadeltaOptions {
+  double lr = 1;
+  double rho = 0.9;
+  double eps = 1e-6;
+  double weight_decay = 0;
+  bool lazy = false;
+};
+
+class Adadelta : public detail::BuiltinOptimizer<AdadeltaOptions> {
+ public:
+  using BuiltinOptimizer::BuiltinOptimizer;
+};
+
 }  // namespace tandem::optim

@@ -61,6 +61,21 @@ struct UserRule {
 
 std::shared_ptr<ParameterGroup> custom_group(UserRule rule);
 
+template <class Rule>
+std::shared_ptr<ParameterGroup> group_of(const Rule& options) {
+  const auto rule = std::make_shared<Rule>(options);
+
+  const auto declare = [rule](optim::Declaration& declaration) {
+    if constexpr (requires(Rule any) { any.lazy; }) declaration.option("lazy", rule->lazy);
+    rule->declare(declaration);
+  };
+
+  // As const, since a replay would not repeat a change to the rule itself.
+  const auto update = [rule](optim::Update& part) { static_cast<const Rule&>(*rule).update(part); };
+
+  return custom_group({Rule::name, Rule::granularity, rule->lr, declare, update});
+}
+
 }  // namespace tandem::detail
 
 namespace tandem::optim {
@@ -99,17 +114,7 @@ class Custom : public Optimizer {
   }
 
   void add_group(const NamedTensors& parameters, const Rule& options) {
-    const auto rule = std::make_shared<Rule>(options);
-
-    const auto declare = [rule](Declaration& declaration) {
-      if constexpr (requires(Rule any) { any.lazy; }) declaration.option("lazy", rule->lazy);
-      rule->declare(declaration);
-    };
-
-    // As const, since a replay would not repeat a change to the rule itself.
-    const auto update = [rule](Update& part) { static_cast<const Rule&>(*rule).update(part); };
-
-    add(parameters, detail::custom_group({Rule::name, Rule::granularity, rule->lr, declare, update}));
+    add(parameters, detail::group_of(options));
   }
 };
 

@@ -20,7 +20,9 @@ void check_dtype_suits(const char* op, MapOp kind, DType dtype) {
         functor.gives_bool || functor.masks > 0 || kind == MapOp::maximum || kind == MapOp::minimum;
     suits |= dtype == DType::boolean ? keeps_booleans : functor.takes_integers;
   });
-  if (!suits) fail(op, ": tensors of ", dtype, " are not supported; convert with to(DType::float32)");
+  if (!suits)
+    fail(op, ": tensors of ", dtype, " are not supported; convert with to(DType::float32)",
+         kind == MapOp::divide ? ", or use floor_divide" : "");
 }
 
 }  // namespace
@@ -119,6 +121,16 @@ void check_floating(const char* op, const char* role, const Tensor& tensor) {
     fail(op, ": ", role, " ", tensor.shape(), " is ", tensor.dtype(),
          ", not floating; convert it with to(DType::float32)");
   }
+}
+
+void check_boolean(const char* op, const Tensor& tensor) {
+  if (tensor.dtype() != DType::boolean)
+    fail(op, ": tensor ", tensor.shape(), " is ", tensor.dtype(), ", not bool");
+}
+
+void check_indices(const char* op, const char* role, const Tensor& tensor) {
+  if (tensor.dtype() != DType::int64 && tensor.dtype() != DType::int32)
+    fail(op, ": ", role, " ", tensor.shape(), " are ", tensor.dtype(), ", not int64 or int32");
 }
 
 void check_same_device(const char* op, const Tensor& a, const Tensor& b) {

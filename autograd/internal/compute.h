@@ -42,6 +42,8 @@ void update(const char* op, MapOp kind, const Tensor& a, Operand b);
 // Checks that many ops share.
 
 void check_floating(const char* op, const char* role, const Tensor& tensor);
+void check_boolean(const char* op, const Tensor& tensor);
+void check_indices(const char* op, const char* role, const Tensor& tensor);  ///< int32 or int64
 void check_same_device(const char* op, const Tensor& a, const Tensor& b);
 
 /// The dtype in which two tensors are combined: their own, or float32 for it and bfloat16.

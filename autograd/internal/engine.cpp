@@ -20,7 +20,7 @@ class Pass {
   /// Leaves no count or gradient behind, even if an op threw.
   ~Pass() {
     for (Node* node : nodes_) {
-      node->zero_grad();
+      node->clear();
       for (const auto& input : node->inputs()) {
         if (input) input->waiting_for = 0;
       }
@@ -79,17 +79,17 @@ class Pass {
     auto& vertex = static_cast<Vertex&>(*slot);
     if (vertex.waiting_for++ > 0 || vertex.is_frozen) return;
 
-    if (!vertex.is_leaf()) {
-      nodes_.push_back(static_cast<Node*>(&vertex));
-    } else if (LeafWatcher* watcher = LeafWatcher::innermost()) {
-      watcher->meet(slot);
-    }
+    if (!vertex.is_leaf()) return nodes_.push_back(static_cast<Node*>(&vertex));
+
+    static_cast<Leaf&>(vertex).begin_pass();
+    if (LeafWatcher* watcher = LeafWatcher::innermost()) watcher->meet(slot);
   }
 
   static void count_down(Vertex& vertex) {
     if (--vertex.waiting_for > 0 || !vertex.is_leaf() || vertex.is_frozen) return;
 
     auto& leaf = static_cast<Leaf&>(vertex);
+    leaf.end_pass();
     leaf.placement().on_gradient_ready(leaf);
   }
 

@@ -22,6 +22,10 @@ void check_images(const char* op, const Tensor& x);
 Windows windows_over(const char* op, const Tensor& x, Size2d size, Size2d stride, Size2d padding,
                      Size2d dilation = 1);
 
+/// The windows over the result of a transposed convolution of x, which has `channels`.
+Windows transposed_windows(const char* op, const Tensor& x, int64_t channels, Size2d size,
+                           const TransposedConvolutionOptions& options);
+
 /// Unwritten memory for a pixel of `channels` for each window.
 Tensor empty_output(const char* op, const Windows& windows, int64_t channels, const TensorOptions& options);
 

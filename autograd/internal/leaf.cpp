@@ -84,7 +84,18 @@ void Leaf::refuse_eager_rows_in_capture(const char* op) const {
        "captured; capture the whole step, from zero_grad to the optimizer's step");
 }
 
+void Leaf::end_pass() {
+  if (!held_back_.is_empty()) receive(watched(std::exchange(held_back_, {}).whole(shape_)));
+}
+
+void Leaf::refuse_hooks_on_rows(const Shape& shape) {
+  fail("register_hook: the table ", shape,
+       " has a row-sparse gradient; put the hook on the result of its lookup");
+}
+
 void Leaf::receive(const Tensor& gradient) {
+  if (is_held_back()) return held_back_.add(gradient);
+
   if (has_dense_) {
     compute_into(dense_, MapOp::add, dense_, gradient);
   } else if (!buffer().is_same(gradient)) {
@@ -108,6 +119,7 @@ void Leaf::receive(const RowTerms& terms) {
   // However long gradients accumulate, the list must stay small.
   constexpr size_t most_host_ids = 1024;
   refuse_eager_rows_in_capture("backward");
+  if (is_held_back()) refuse_hooks_on_rows(shape_);
 
   if (!has_rows()) host_ids_.emplace();
   if (host_ids_ && terms.host_ids.defined() && host_ids_->size() < most_host_ids) {
@@ -129,6 +141,7 @@ void Leaf::add_rows_to_dense() {
 }
 
 void Leaf::receive(const Region& region, const Tensor& values) {
+  if (is_held_back()) return held_back_.add(shape_, region, values);
   if (dense_.defined() && shares_storage(values, dense_)) return receive(region, values.clone());
 
   if (has_dense_) {
@@ -142,7 +155,7 @@ void Leaf::receive(const Region& region, const Tensor& values) {
 }
 
 Tensor Leaf::buffer() {
-  if (has_dense_) return empty(shape_, options_);
+  if (has_dense_ || is_held_back()) return empty(shape_, options_);
 
   if (!dense_.defined()) dense_ = empty(shape_, options_);
   mark_changed(dense_);

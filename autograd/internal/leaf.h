@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include <tandem/autograd/internal/gradient_sum.h>
 #include <tandem/autograd/internal/graph_writes.h>
 #include <tandem/autograd/internal/placement.h>
 #include <tandem/autograd/internal/row_gradient.h>
@@ -30,6 +31,13 @@ class Leaf final : public Vertex {
 
   void receive(const Region& region, const Tensor& values) override;
   Tensor buffer() override;
+  Tensor values_received() const override { return is_held_back() ? held_back_.values_in_region() : dense(); }
+
+  // With hooks, a pass's gradient is held back until they have seen all of it.
+
+  void begin_pass() { held_back_.clear(); }
+  void end_pass();
+  [[noreturn]] static void refuse_hooks_on_rows(const Shape& shape);
 
   bool has_gradient() const { return has_dense_ || has_rows(); }
   bool has_rows() const { return !rows_.is_empty(); }
@@ -76,6 +84,7 @@ class Leaf final : public Vertex {
   void place(std::unique_ptr<Placement> placement) { placement_ = std::move(placement); }
 
  private:
+  bool is_held_back() const { return watch && waiting_for > 0 && watch->hooks.any(); }
   void add_rows_to_dense();
   void note_gradient();
   void refuse_eager_rows_in_capture(const char* op) const;
@@ -88,6 +97,7 @@ class Leaf final : public Vertex {
   std::optional<PooledVector<Tensor>> host_ids_;
   bool expects_rows_ = false;
   int64_t gradients_received_ = 0;
+  GradientSum held_back_;
   GraphWrites writes_;
   std::unique_ptr<Placement> placement_;
 };

@@ -2,11 +2,13 @@
 #include <array>
 #include <atomic>
 
+#include <tandem/autograd/internal/anomalies.h>
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/keep_graph.h>
 #include <tandem/autograd/internal/node.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/running_module.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem::detail {
@@ -56,13 +58,21 @@ Node::Node(const char* name, const Tensor& result, Inputs inputs, std::unique_pt
       name_(name),
       sequence_(next_sequence.fetch_add(1, std::memory_order_relaxed)),
       inputs_(std::move(inputs)),
-      function_(std::move(function)) {}
+      function_(std::move(function)) {
+  if (detects_anomaly()) name_ += in_running_module();
+}
 
 Tensor Node::grad() const {
-  fail("grad: tensor ", shape_, " is the result of ", name_, ", and only leaves keep a gradient");
+  if (watch && watch->retains) return watch->retained;
+  fail("grad: tensor ", shape_, " is the result of ", name_,
+       ", and only leaves keep a gradient; call autograd::retain_grad on it before backward");
 }
 
 void Node::zero_grad() {
+  if (watch) watch->retained = {};
+}
+
+void Node::clear() {
   sum_.clear();
   for (Output& output : outputs_)
     output.grad = output.zeros = {};
@@ -118,17 +128,36 @@ void Node::run() {
   const auto has_grad = [](const Output& output) { return output.grad.defined(); };
   const bool has_work = !sum_.is_empty() || std::ranges::any_of(outputs_, has_grad);
 
+  if (watch && !sum_.is_empty()) {
+    const Tensor gradient = watched(sum_.whole(shape_));
+    sum_.clear();
+    sum_.add(gradient);
+  }
+
   if (has_work && std::ranges::any_of(inputs_, is_wanted)) {
     autograd::Backward pass(*this);
     try {
+      const UncheckedOps unchecked;
       (*function_)(pass);
     } catch (const ChangedInPlace& error) {
       fail("the backward of ", name_, ": ", error.what());
     }
-    zero_grad();
+    if (detects_anomaly()) check_gradients_given();
+    clear();
   }
-  if (!is_reusable && !KeepGraph::is_on()) function_ = nullptr;
+  if (!is_reusable && !KeepGraph::is_on()) {
+    function_ = nullptr;
+    if (watch) watch->hooks = {};  // One may hold its own tensor.
+  }
   sparse_lookups.clear();
+}
+
+void Node::check_gradients_given() const {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!is_wanted(inputs_[i]) || !has_nan(inputs_[i]->values_received())) continue;
+    fail("anomaly: the backward of ", name_, " gave NaN in the gradient of its input ", i, ", which is ",
+         inputs_[i]->shape());
+  }
 }
 
 void Node::add_output(const Tensor& handle, const Tensor& result) {

@@ -29,10 +29,14 @@ class Node final : public Vertex {
   Tensor grad() const override;
   void zero_grad() override;
 
+  /// Drops what it has received in this pass.
+  void clear();
+
   void receive(const Tensor& gradient) override;
   void receive(const RowTerms& terms) override;
   void receive(const Region& region, const Tensor& values) override;
   Tensor buffer() override;
+  Tensor values_received() const override { return sum_.values_in_region(); }
 
   const char* name() const { return name_.c_str(); }
   const Inputs& inputs() const { return inputs_; }
@@ -87,6 +91,7 @@ class Node final : public Vertex {
   };
 
   bool pass_on_region(const Rearrangement& step);
+  void check_gradients_given() const;
   static bool gains_from_regions(const Vertex& vertex);
 
   std::basic_string<char, std::char_traits<char>, PooledAllocator<char>> name_;

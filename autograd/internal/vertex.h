@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include <tandem/core/hooks.h>
 #include <tandem/core/internal/grad_slot.h>
 #include <tandem/core/internal/kernels/embedding.h>
 
@@ -35,7 +36,21 @@ class Vertex : public GradSlot {
   /// During a backward pass, the ops that have yet to give it their gradient.
   int waiting_for = 0;
 
+  /// The dense part of the gradient so far, in any form.
+  virtual Tensor values_received() const = 0;
+
+  /// What a user has asked to see of the gradient.
+  struct Watch {
+    Hooks hooks;
+    bool retains = false;
+    Tensor retained;
+  };
+  std::unique_ptr<Watch> watch;  ///< Nearly always null.
+
  protected:
+  /// A pass's whole gradient, after the watch.
+  Tensor watched(Tensor gradient);
+
   Shape shape_;
   TensorOptions options_;
 };

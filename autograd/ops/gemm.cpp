@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tandem/autograd/internal/compute.h>
+#include <tandem/autograd/internal/multiply.h>
 #include <tandem/autograd/internal/node.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
@@ -59,14 +60,6 @@ Tensor as_rows(const Tensor& x) {
 
 Tensor converted(const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? x : x.detach().to(dtype);
-}
-
-void multiply(Gemm product) {
-  product.a = as_factor(product.a);
-  product.b = as_factor(product.b);
-  product.tf32 = precision() == Precision::tf32;
-
-  backend(product.out).gemm.multiply(product);
 }
 
 /// Where a product of `dtype` can write an input's gradient.
@@ -166,6 +159,14 @@ struct LinearBackward {
 
 }  // namespace
 
+void detail::multiply(Gemm product) {
+  product.a = as_factor(product.a);
+  product.b = as_factor(product.b);
+  product.tf32 = precision() == Precision::tf32;
+
+  backend(product.out).gemm.multiply(product);
+}
+
 Tensor matmul(const Tensor& a, const Tensor& b) {
   const DType dtype = product_dtype("matmul", a, b);
   if (a.dim() == 0 || b.dim() == 0)
@@ -213,9 +214,13 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
   const Tensor y = empty(std::move(shape), {.dtype = dtype, .device = x.device()});
   LinearBackward backward{.y = Saved(rectifies ? y : Tensor())};
   {
+    // Backward would share a rounded copy of the weight. Without it, the kernel may do with none.
+    const Operand inputs[] = {x, weight, bias};
+    const bool needs_copy = must_record(inputs) || dtype == DType::float32;
+
     const NoGrad no_grad;
     backward.x = Saved(as_rows(x.to(dtype)));
-    backward.weight = Saved(weight.to(dtype));
+    backward.weight = Saved(needs_copy ? weight.to(dtype) : weight);
 
     multiply({.out = as_rows(y),
               .a = *backward.x,

@@ -18,6 +18,7 @@ from peer_embedding import pooled_work
 from peer_images import RESNET9, SMALL_CNN, image_work
 from peer_kernels import KERNELS
 from peer_main_job import Form, main_job_work
+from peer_models import MODELS, OF_IMAGES, generating_work, model_work
 from peer_steps import MEDIUM, SMALL, step_work
 from peer_streaming import streaming_work
 from peer_timing import Work, measure
@@ -72,6 +73,14 @@ def transformer_cases(device: str, variant: str, graph: bool) -> list[Case]:
     return [Case("transformer", name, variant, prepare) for name, prepare in works.items()]
 
 
+def model_cases(device: str) -> list[Case]:
+    works = [(name, "pytorch", partial(model_work, name, device)) for name in MODELS]
+    works += [(name, "pytorch, channels last", partial(model_work, name, device, True)) for name in OF_IMAGES]
+    works.append(("generating", "pytorch", partial(generating_work, device, False)))
+    works.append(("generating bf16", "pytorch", partial(generating_work, device, True)))
+    return [Case("models", *work) for work in works]
+
+
 def all_cases(device: str) -> list[Case]:
     """Captures come last, as they are the likeliest to fail."""
 
@@ -83,6 +92,7 @@ def all_cases(device: str) -> list[Case]:
     cases += step_cases(device, "pytorch", graph=False)
     cases += image_cases(device, "pytorch", graph=False)
     cases += transformer_cases(device, "pytorch", graph=False)
+    cases += model_cases(device)
     cases.append(main_job("pytorch", Form.SPARSE))
     cases.append(main_job("pytorch, dense Adam", Form.ATOMIC))
 
@@ -132,7 +142,7 @@ def run_cases(cases: list[Case], device: str, path: Path) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    groups = ["kernels", "steps", "main_job", "images", "streaming", "transformer", "embedding"]
+    groups = ["kernels", "steps", "main_job", "images", "streaming", "transformer", "embedding", "models"]
     parser.add_argument("groups", nargs="+", choices=groups)
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument("--threads", type=int, default=1)

@@ -13,6 +13,7 @@ GROUPS = [
     "embedding",
     "products",
     "transformer",
+    "models",
     "collectives",
     "streaming",
     "scaling",
@@ -70,6 +71,10 @@ def run_on_cpu(session: Session, groups: list[str], rounds: int) -> None:
                 session.ours("transformer", threads=threads)
                 session.pytorch(["transformer"], threads=threads)
 
+        if "models" in groups:
+            session.ours("models", threads=cores)
+            session.pytorch(["models"], threads=cores)
+
         if "programs" in groups and timed:
             programs.compile_user_program(session)
             programs.measure_autoencoder(session)
@@ -105,9 +110,10 @@ def run_on_gpu(session: Session, groups: list[str]) -> None:
         session.ours(name, threads=HOST_THREADS if name == "main_job" else 1)
     session.pytorch(with_peers)
 
-    if "transformer" in groups:
-        session.ours("transformer")
-        session.pytorch(["transformer"])
+    for name in ("transformer", "models"):
+        if name in groups:
+            session.ours(name)
+            session.pytorch([name])
 
     if "streaming" in groups:
         session.ours("streaming", threads=HOST_THREADS)

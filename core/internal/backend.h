@@ -11,6 +11,7 @@
 #include <tandem/core/internal/kernels/norm.h>
 #include <tandem/core/internal/kernels/optimizer.h>
 #include <tandem/core/internal/kernels/random.h>
+#include <tandem/core/internal/kernels/recurrent.h>
 #include <tandem/core/internal/kernels/reduce.h>
 #include <tandem/core/internal/kernels/routing.h>
 #include <tandem/core/internal/runtime.h>
@@ -34,6 +35,7 @@ struct Backend {
   GemmKernels& gemm;
   NormKernels& norm;
   AttentionKernels& attention;
+  RecurrentKernels& recurrent;
   ConvKernels& conv;
   EmbeddingKernels& embedding;
   RoutingKernels& routing;

@@ -23,6 +23,12 @@ using OfFloats = Signature<2>;
 using OfNumbers = Signature<2, true>;
 using Comparison = Signature<2, true, true>;
 using Selection = Signature<3, true, false, 1>;
+using OfThreeNumbers = Signature<3, true>;
+
+/// As OfNumbers, but in kernels of their own: division would cost those of `add` their registers.
+struct OfWholeNumbers : OfNumbers {
+  using Base = OfWholeNumbers;
+};
 
 // clang-format off
 struct Neg     : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return -x; } };
@@ -36,6 +42,13 @@ struct Cos     : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { 
 struct Tanh    : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return tanhf(x); } };
 struct Sigmoid : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return 1 / (1 + expf(-x)); } };
 struct Relu    : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return x <= 0 ? 0.f : x; } };
+struct Rsqrt   : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return 1 / sqrtf(x); } };
+struct Log1p   : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return log1pf(x); } };
+struct Erf     : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return erff(x); } };
+struct Floor   : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return floorf(x); } };
+struct Ceil    : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return ceilf(x); } };
+struct Round   : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return rintf(x); } };
+struct Trunc   : OfFloat { TANDEM_HOST_DEVICE float operator()(float x) const { return truncf(x); } };
 // clang-format on
 
 /// log(1 + exp(x)), without overflow.
@@ -77,6 +90,23 @@ struct Normal {
 
 struct Gelu : OfFloat {
   TANDEM_HOST_DEVICE float operator()(float x) const { return weighted(Normal(x).below, x); }
+};
+
+struct Silu : OfFloat {
+  TANDEM_HOST_DEVICE float operator()(float x) const { return weighted(Sigmoid{}(x), x); }
+};
+
+/// x (1 + tanh(u)) / 2 is x sigmoid(2 u), which is cheaper and does not cancel.
+struct GeluTanh : OfFloat {
+  static constexpr float linear = 1.59576912f;  // 2 sqrt(2 / pi)
+  static constexpr float cubic = linear * 0.044715f;
+
+  TANDEM_HOST_DEVICE static float gate(float x) { return Sigmoid{}(x * (linear + cubic * x * x)); }
+  TANDEM_HOST_DEVICE float operator()(float x) const { return weighted(gate(x), x); }
+};
+
+struct LeakyRelu : OfFloats {
+  TANDEM_HOST_DEVICE float operator()(float x, float slope) const { return x > 0 ? x : weighted(slope, x); }
 };
 
 /// Integers are computed unsigned, so that overflow wraps and is not undefined.
@@ -130,6 +160,20 @@ struct Minimum : OfNumbers {
   }
 };
 
+struct Clamp : OfThreeNumbers {
+  template <class T>
+  TANDEM_HOST_DEVICE T operator()(T x, T low, T high) const {
+    return Minimum{}(Maximum{}(x, low), high);
+  }
+};
+
+struct MultiplyAdd : OfThreeNumbers {
+  template <class T>
+  TANDEM_HOST_DEVICE T operator()(T a, T b, T c) const {
+    return Add{}(Multiply{}(a, b), c);
+  }
+};
+
 struct Divide : OfFloats {
   TANDEM_HOST_DEVICE float operator()(float a, float b) const { return a / b; }
 };
@@ -154,6 +198,27 @@ struct GeluBackward : OfFloats {
   TANDEM_HOST_DEVICE float operator()(float grad, float x) const {
     const Normal normal(x);
     return grad * (normal.below + weighted(normal.density, x));
+  }
+};
+
+struct SiluBackward : OfFloats {
+  TANDEM_HOST_DEVICE float operator()(float grad, float x) const {
+    const float gate = Sigmoid{}(x);
+    return grad * (gate + weighted(gate * (1 - gate), x));
+  }
+};
+
+struct GeluTanhBackward : OfFloats {
+  TANDEM_HOST_DEVICE float operator()(float grad, float x) const {
+    const float gate = GeluTanh::gate(x);
+    return grad * (gate + weighted(gate * (1 - gate), x * (GeluTanh::linear + 3 * GeluTanh::cubic * x * x)));
+  }
+};
+
+struct LeakyReluBackward : OfThreeNumbers {
+  template <class T>
+  TANDEM_HOST_DEVICE T operator()(T grad, T x, T slope) const {
+    return x > 0 ? grad : Multiply{}(grad, slope);
   }
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <tandem/core/hooks.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/graph_cache.h>
@@ -17,6 +18,7 @@ constexpr size_t max_variants = 16;
 uint64_t signature_of(std::span<const Tensor> inputs, StepModes& modes) {
   Hash hash;
   hash.add(modes.signature());
+  hash.add(Hooks::signature());
   hash.add(static_cast<uint64_t>(precision()));
   hash.add(static_cast<uint64_t>(product_kernel()));
 
@@ -76,9 +78,11 @@ const std::vector<Tensor>& GraphCache::run(std::span<const Tensor> inputs, const
   const Variant* last = variants_.empty() ? nullptr : &variants_.front();
   const bool outgrows_last = last && last->signature == signature && outgrow(inputs, *last);
 
-  Key& key = gather(signature << 2 | uint64_t{has_lost_a_tensor()} << 1 | outgrows_last);
+  Key& key = gather(signature << 4 | uint64_t{detects_anomaly()} << 3 | uint64_t{has_lost_a_tensor()} << 1 |
+                    outgrows_last);
   bool is_outgrown = take_flags(key);
   if (take_flags(key, 1)) variants_.clear();
+  if (take_flags(key, 3)) return eager_results_ = step(inputs);
 
   const StepModes::Watching watching(modes_);
 

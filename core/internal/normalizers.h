@@ -34,11 +34,12 @@ TANDEM_HOST_DEVICE bool are_ordinary(float mean, float variance) {
 
 /// For the other rows. `mean_of(term)` is the mean of `term(x)` over the row.
 template <class MeanOf>
-TANDEM_HOST_DEVICE RowMoments careful_moments(float mean, float variance, float eps, const MeanOf& mean_of) {
+TANDEM_HOST_DEVICE RowMoments careful_moments(float mean, float variance, float eps, bool centres,
+                                              const MeanOf& mean_of) {
   const float shrink = variance < INFINITY ? 1 : 0x1p-80f;
 
   const auto measure_from = [&](float origin) {
-    mean = origin + mean_of([=](auto x) { return shrink * x - origin; });
+    if (centres) mean = origin + mean_of([=](auto x) { return shrink * x - origin; });
     variance = mean_of([=](auto x) { return (shrink * x - mean) * (shrink * x - mean); });
   };
 

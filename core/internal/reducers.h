@@ -64,19 +64,36 @@ struct ArgMax {
   }
 };
 
-template <class T>
-struct Max {
+template <class T, class Pick>
+struct Extremum {
   using Partial = Compute<T>;
   using Out = T;
 
   TANDEM_HOST_DEVICE static Partial nothing() {
     using Limits = std::numeric_limits<Partial>;
-    return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+    constexpr Partial lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+    constexpr Partial highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    return std::is_same_v<Pick, functors::Maximum> ? lowest : highest;
   }
 
   TANDEM_HOST_DEVICE static Partial of(T element, int64_t) { return convert<Partial>(element); }
-  TANDEM_HOST_DEVICE static Partial combine(Partial a, Partial b) { return functors::Maximum{}(a, b); }
-  TANDEM_HOST_DEVICE Out finish(Partial largest) const { return convert<T>(largest); }
+  TANDEM_HOST_DEVICE static Partial combine(Partial a, Partial b) { return Pick{}(a, b); }
+  TANDEM_HOST_DEVICE Out finish(Partial best) const { return convert<T>(best); }
+};
+
+/// An element's place in a stable sort. No two of a column are equal.
+template <class T>
+struct SortKey {
+  decltype(rank_of(T{})) rank;
+  int32_t position;
+
+  TANDEM_HOST_DEVICE static SortKey of(T element, int64_t position, bool descending) {
+    return {descending ? ~rank_of(element) : rank_of(element), static_cast<int32_t>(position)};
+  }
+
+  TANDEM_HOST_DEVICE bool operator<(const SortKey& other) const {
+    return rank < other.rank || (rank == other.rank && position < other.position);
+  }
 };
 
 }  // namespace tandem::detail::reducers

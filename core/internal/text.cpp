@@ -4,6 +4,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/kernels/loss.h>
 #include <tandem/core/internal/kernels/routing.h>
+#include <tandem/core/internal/running_module.h>
 
 namespace tandem {
 
@@ -40,7 +41,7 @@ std::string joined_parts(std::initializer_list<TextPart> parts) {
 }
 
 void fail_with_parts(std::initializer_list<TextPart> parts) {
-  throw Error(joined_parts(parts));
+  throw Error(joined_parts(parts) + in_running_module());
 }
 
 std::string number_text(double value) {
@@ -71,6 +72,10 @@ std::string overflow_message() {
 
 std::string bad_id_message(int64_t id, int64_t table_rows) {
   return text("embedding: id ", id, " is out of range for a table of ", table_rows, " rows");
+}
+
+std::string bad_index_message(const char* op, int64_t index, int64_t length) {
+  return text(op, ": index ", index, " is out of range for a size of ", length);
 }
 
 std::string bad_label_message(int64_t label, int64_t classes) {

@@ -36,7 +36,10 @@ void loop_of(const void*, void* const* operands, int64_t count) {
 
 /// An element's work, in that of an addition.
 int64_t work_of(MapOp op, int inputs) {
-  if (op == MapOp::power || op == MapOp::gelu_backward) return 8;
+  for (const MapOp costly : {MapOp::power, MapOp::gelu_backward, MapOp::gelu_tanh_backward,
+                             MapOp::silu_backward, MapOp::floor_divide, MapOp::remainder}) {
+    if (op == costly) return 8;
+  }
 
   const bool is_cheap = op == MapOp::neg || op == MapOp::abs || op == MapOp::sign || op == MapOp::relu;
   return is_cheap || inputs > 1 ? 1 : 4;

@@ -1,3 +1,5 @@
+#include <functional>
+
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/tensor_impl.h>
@@ -30,12 +32,16 @@ Matrix matrix_of(const TensorImpl& tensor) {
   return {reinterpret_cast<const float*>(tensor.data), stride(2), stride(1)};
 }
 
-/// For one column of output, with `a` and `b` both contiguous along k.
-void multiply_by_dots(const MatrixProduct& product) {
+/// For one column of output, with `a` and `b` both contiguous along k. `read` is applied to the vectors of
+/// `a`.
+template <class Read = std::identity>
+void multiply_by_dots(const MatrixProduct& product, Read read = {}) {
   for (int64_t row = 0; row < product.m; ++row) {
     const float* left = product.a.at(row, 0);
     const float* right = product.b.values;
-    const auto terms = [=](int64_t i, auto count) { return load(left + i, count) * load(right + i, count); };
+    const auto terms = [=](int64_t i, auto count) {
+      return read(load(left + i, count)) * load(right + i, count);
+    };
 
     product.out[row * product.out_stride] = serial_sum(0, product.k, terms);
   }
@@ -69,6 +75,9 @@ void multiply_on_this_thread(const MatrixProduct& product) {
     for (int64_t row = 0; row < product.m; ++row) {
       std::fill_n(product.out + row * product.out_stride, product.n, 0.f);
     }
+  } else if (product.rounds_b) {
+    if (product.m > 1 || !along_k) return multiply_tiled(product);
+    multiply_by_dots(transposed_without_epilogue(product), [](Floats b) { return rounded_to_bfloat16(b); });
   } else if (product.n == 1 && along_k) {
     multiply_by_dots(product);
   } else if (product.m == 1 && along_k) {
@@ -132,7 +141,7 @@ void sum_each_row(float* sums, Matrix a, int64_t m, int64_t k) {
   });
 }
 
-void multiply_float32(const Gemm& product) {
+void multiply_float32(const Gemm& product, bool rounds_b = false) {
   const TensorImpl& a = product.a.impl();
   const TensorImpl& b = product.b.impl();
   const bool batched = a.shape.size() == 3;
@@ -146,7 +155,8 @@ void multiply_float32(const Gemm& product) {
                                   .out_stride = b.shape.back(),
                                   .bias = data_or_null<float>(product.bias),
                                   .relu = product.relu,
-                                  .mask = data_or_null<float>(product.mask)};
+                                  .mask = data_or_null<float>(product.mask),
+                                  .rounds_b = rounds_b};
 
   if (product.row_sums.defined())
     sum_each_row(product.row_sums.data<float>(), matrices.a, matrices.m, matrices.k);
@@ -155,32 +165,24 @@ void multiply_float32(const Gemm& product) {
   batched ? multiply_batch(matrices, a.shape[0], a.strides[0], b.strides[0]) : multiply_threaded(matrices);
 }
 
-/// A float32 copy in the same layout, so that a transposed matrix is still read along its memory.
-Tensor widened(const Tensor& tensor) {
-  if (!tensor.defined() || tensor.dtype() == DType::float32) return tensor;
-
-  const Tensor source = strided_view(tensor, tensor.shape(), tensor.strides());
-  const bool transposed = source.stride(-2) == 1 && source.stride(-1) != 1;
-  const Tensor rows = transposed ? source.transpose() : source;
-
-  const Tensor copy = empty(rows.shape());
-  cpu_backend().elementwise.copy(copy, rows);
-  return transposed ? copy.transpose() : copy;
-}
-
 class Kernels final : public GemmKernels {
  public:
   void multiply(const Gemm& product) override {
     if (product.a.dtype() == DType::float32) return multiply_float32(product);
 
+    // With few rows, as in generating text, a copy of the weights would take far longer than the product.
+    constexpr int64_t few_rows = 32;
+    const bool rounds_b =
+        product.b.dtype() == DType::float32 && product.a.size(-2) <= few_rows && product.b.size(-1) > 1;
+
     Gemm wide = product;
-    wide.a = widened(product.a);
-    wide.b = widened(product.b);
-    wide.mask = widened(product.mask);
-    if (product.out.dtype() == DType::float32) return multiply_float32(wide);
+    wide.a = converted_matrix(product.a, DType::float32);
+    if (!rounds_b) wide.b = converted_matrix(converted_matrix(product.b, DType::bfloat16), DType::float32);
+    wide.mask = converted_matrix(product.mask, DType::float32);
+    if (product.out.dtype() == DType::float32) return multiply_float32(wide, rounds_b);
 
     wide.out = empty(product.out.shape());
-    multiply_float32(wide);
+    multiply_float32(wide, rounds_b);
     cpu_backend().elementwise.copy(product.out, wide.out);
   }
 };

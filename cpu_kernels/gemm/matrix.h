@@ -27,6 +27,7 @@ struct MatrixProduct {
   const float* bias = nullptr;
   bool relu = false;
   const float* mask = nullptr;  ///< laid out like `out`
+  bool rounds_b = false;        ///< to bfloat16, as it is read
 
   bool has_epilogue() const { return bias || relu || mask; }
 
@@ -43,7 +44,8 @@ struct MatrixProduct {
             .out_stride = out_stride,
             .bias = bias ? bias + column : nullptr,
             .relu = relu,
-            .mask = mask ? mask + offset : nullptr};
+            .mask = mask ? mask + offset : nullptr,
+            .rounds_b = rounds_b};
   }
 };
 

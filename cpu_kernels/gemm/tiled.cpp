@@ -104,6 +104,13 @@ void multiply_panel(const MatrixProduct& panel, bool accumulate) {
     transpose(packed, stride, panel.b.values, panel.b.column_stride, panel.n, panel.k);
   }
 
+  for (int64_t row = 0; panel.rounds_b && row < panel.k; ++row) {
+    float* values = packed + row * stride;
+    for_each_vector(0, panel.n, [&](int64_t i, auto count) {
+      store(values + i, rounded_to_bfloat16(load(values + i, count)));
+    });
+  }
+
   panel.b = {packed, stride, 1};
   multiply_panel(panel, accumulate);
 }
@@ -124,8 +131,8 @@ int64_t longest_depth(Matrix a) {
 }  // namespace
 
 void multiply_tiled(const MatrixProduct& product, bool accumulate) {
-  const bool pack =
-      product.b.column_stride != 1 || (product.m > rows_worth_packing && product.n > panel_width);
+  const bool pack = product.rounds_b || product.b.column_stride != 1 ||
+                    (product.m > rows_worth_packing && product.n > panel_width);
   if (!pack && product.n <= panel_width && product.k <= panel_depth)
     return multiply_panel(product, accumulate);
 

@@ -21,12 +21,13 @@ class Rows {
         means_(norm.means.data<float>()),
         scales_(norm.scales.data<float>()),
         width_(norm.input.size(-1)),
-        eps_(norm.eps) {}
+        eps_(norm.eps),
+        centres_(norm.centres) {}
 
   /// The variance has a pass of its own: the mean of squares would lose it beside a large mean.
   [[gnu::flatten]] void normalize(T* out, int64_t row) const {
     const T* x = input_ + row * width_;
-    const float mean = mean_of([&](int64_t i, auto count) { return load(x + i, count); });
+    const float mean = centres_ ? mean_of([&](int64_t i, auto count) { return load(x + i, count); }) : 0;
     const float variance = mean_of([&](int64_t i, auto count) {
       const Floats centred = load(x + i, count) - mean;
       return centred * centred;
@@ -47,7 +48,7 @@ class Rows {
     const auto normalized = normalized_row(row);
     const auto slopes = [&](int64_t i, auto count) { return weighted(load(grad + i, count), i, count); };
 
-    const float shift = mean_of(slopes);
+    const float shift = centres_ ? mean_of(slopes) : 0;
     const float stretch =
         mean_of([&](int64_t i, auto count) { return slopes(i, count) * normalized(i, count); });
     const float scale = scales_[row];
@@ -75,7 +76,7 @@ class Rows {
   }
 
   [[gnu::noinline]] RowMoments measure_again(const T* x, float mean, float variance) const {
-    return careful_moments(mean, variance, eps_, [&](auto term) {
+    return careful_moments(mean, variance, eps_, centres_, [&](auto term) {
       return mean_of([&](int64_t i, auto count) { return term(load(x + i, count)); });
     });
   }
@@ -98,6 +99,7 @@ class Rows {
   float* scales_;
   int64_t width_;
   float eps_;
+  bool centres_;
 };
 
 /// `subtotals` is [segments, width], with any stride between segments.

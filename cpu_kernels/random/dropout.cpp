@@ -1,3 +1,5 @@
+// Dropout and noise, whose random bits belong to samples.
+
 #include <tandem/core/internal/dropout.h>
 
 #include "../families.h"
@@ -9,31 +11,44 @@ namespace {
 /// Drawing an element's random bits takes as long as this many simple ops.
 constexpr int64_t drawing_work = 8;
 
-template <class T>
-void drop_sample(T* out, const T* in, const DropoutMask& mask, int64_t sample) {
-  constexpr int n = DropoutMask::block_size;
+/// Calls `use(position, value)` for each element, with the values that `draw(sample, block)` gives.
+template <class Draw, class Use>
+void for_each_drawn(const SampleBits& bits, const Draw& draw, const Use& use) {
+  constexpr int n = SampleBits::block_size;
+  const int64_t size = bits.sample_size;
 
-  for (int64_t first = 0; first < mask.sample_size; first += n) {
-    const std::array<float, n> factors = mask.factors(sample, first / n);
+  parallel_for(bits.samples, size * drawing_work, [=](int64_t begin, int64_t end) {
+    for (int64_t sample = begin; sample < end; ++sample) {
+      for (int64_t first = 0; first < size; first += n) {
+        const std::array<float, n> values = draw(sample, first / n);
 
-    for (int i = 0; i < n && first + i < mask.sample_size; ++i) {
-      out[first + i] = convert<T>(convert<float>(in[first + i]) * factors[i]);
+        for (int i = 0; i < n && first + i < size; ++i) {
+          use(sample * size + first + i, values[i]);
+        }
+      }
     }
-  }
+  });
 }
 
 }  // namespace
+
+void Randoms::draw_for_samples(const Tensor& out, const SampleStreams& streams, bool is_normal) {
+  const SampleNoise noise = {{streams, out.numel()}, is_normal};
+
+  for_each_drawn(
+      noise, [=](int64_t sample, int64_t block) { return noise.values(sample, block); },
+      [to = out.data<float>()](int64_t i, float value) { to[i] = value; });
+}
 
 void Randoms::drop(const Tensor& out, const Tensor& in, const Dropout& dropout) {
   const DropoutMask mask(dropout, in.numel());
 
   with_floating_type(in.dtype(), [&]<class T>(T) {
-    parallel_for(mask.samples, mask.sample_size * drawing_work, [&](int64_t begin, int64_t end) {
-      for (int64_t sample = begin; sample < end; ++sample) {
-        const int64_t offset = sample * mask.sample_size;
-        drop_sample(out.data<T>() + offset, in.data<T>() + offset, mask, sample);
-      }
-    });
+    for_each_drawn(
+        mask, [=](int64_t sample, int64_t block) { return mask.factors(sample, block); },
+        [to = out.data<T>(), from = in.data<T>()](int64_t i, float factor) {
+          to[i] = convert<T>(convert<float>(from[i]) * factor);
+        });
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/kernels/attention.h>
-#include <tandem/core/internal/normalizers.h>
 
 // An attention's tensors, as kernels take them.
 namespace tandem::detail::cuda::attention {
@@ -52,24 +51,6 @@ struct Tensors {
 
   explicit Tensors(const AttentionTensors& tensors)
       : query(tensors.query), key(tensors.key), value(tensors.value), out(tensors.out) {}
-};
-
-template <class T>
-struct Task : Tensors<T> {
-  float scale;
-  bool is_causal;
-  Normalizer* normalizers;  ///< [heads, queries], in units of log 2
-
-  explicit Task(const Attention& attention)
-      : Tensors<T>(attention),
-        scale(attention.scale),
-        is_causal(attention.is_causal),
-        normalizers(static_cast<Normalizer*>(attention.normalizers.raw_data())) {}
-
-  /// A query sees this many keys, from the first on.
-  __device__ int keys_seen_by(int query) const {
-    return is_causal ? min(query + 1, this->key.length()) : this->key.length();
-  }
 };
 
 }  // namespace tandem::detail::cuda::attention

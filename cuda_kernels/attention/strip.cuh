@@ -48,6 +48,14 @@ struct Strip {
   __device__ __forceinline__ void for_each(Function function) {
     for_each_place([&](int half, int pair, int side) { function(at(half, pair, side), half); });
   }
+
+  /// Calls `function(value, row, column)`, for a block's tile that begins at those given.
+  template <class Function>
+  __device__ __forceinline__ void for_each_at(int first_row, int first_column, Function function) {
+    for_each_place([&](int half, int pair, int side) {
+      function(at(half, pair, side), first_row + own_row(half), first_column + column_of(pair) + side);
+    });
+  }
 };
 
 }  // namespace tandem::detail::cuda::attention

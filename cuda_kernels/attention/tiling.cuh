@@ -4,7 +4,7 @@
 
 #include "../gemm/shared_tile.cuh"
 #include "../launch.cuh"
-#include "heads.cuh"
+#include "task.cuh"
 #include "warp_products.cuh"
 
 // What the three attention kernels have in common. A block holds some rows of one head in shared memory, 16
@@ -17,18 +17,10 @@ inline constexpr int widest_head = 128;
 /// Left to itself, the compiler would spill registers to make room for a third.
 inline constexpr int blocks_per_sm = 2;
 
-/// Scores are kept in units of log 2, in which exp is one instruction.
-inline constexpr float log2_e = 1.44269504f;
-
 __device__ __forceinline__ float power_of_two(float exponent) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
   return power;
-}
-
-/// Never fused with a later subtraction: all kernels must round a large score alike.
-__device__ __forceinline__ float as_score(float dot, float scale) {
-  return __fmul_rn(dot, scale * log2_e);
 }
 
 /// For heads of up to `Width` elements. The tiles of any kernel fit in the 64 KB that every GPU has.
@@ -103,18 +95,31 @@ struct Tiling {
   }
 
   /// The scores of the held queries against a tile of keys: minus infinity for keys that they do not see.
-  static __device__ __forceinline__ Scores scores_of(const Task<T>& task, Held& queries, int first_query,
+  static __device__ __forceinline__ Scores scores_of(const Scoring& scoring, Held& queries, int first_query,
                                                      Passing& keys, int first_key) {
     Scores scores = WarpProducts<T>::dots(queries, keys);
-    scores.for_each([&](float& score, int) { score = as_score(score, task.scale); });
+    scores.for_each([&](float& score, int) { score = scoring.scaled(score); });
 
-    if (first_key + passing_rows > task.keys_seen_by(first_query)) {
-      Scores::for_each_place([&](int half, int pair, int side) {
-        const int key = first_key + Scores::column_of(pair) + side;
-        if (key >= task.keys_seen_by(first_query + own_row(half))) scores.at(half, pair, side) = -INFINITY;
+    if (scoring.mask.first) {
+      scores.for_each_at(first_query, first_key, [&](float& score, int query, int key) {
+        score = scoring.masked(score, query, key);
+      });
+    }
+    if (first_key + passing_rows > scoring.keys_seen_by(first_query)) {
+      scores.for_each_at(first_query, first_key, [&](float& score, int query, int key) {
+        if (key >= scoring.keys_seen_by(query)) score = -INFINITY;
       });
     }
     return scores;
+  }
+
+  /// Applies the dropout to the weights, or their gradients, of the held queries.
+  static __device__ __forceinline__ void drop(const Scoring& scoring, Scores& weights, int first_query,
+                                              int first_key) {
+    if (!scoring.drops()) return;
+    weights.for_each_at(first_query, first_key, [&](float& weight, int query, int key) {
+      weight *= scoring.dropout.factor(query, key);
+    });
   }
 
   /// Stores `sums` as the held rows, which start at `first`.
@@ -146,7 +151,7 @@ struct Tiling {
   }
 };
 
-/// Calls `function(T{}, width)` with the least of the compiled widths that holds a head, as a constant.
+/// Calls `function(Task, width)` with the least of the compiled widths that holds a head, as a constant.
 template <class Function>
 void with_tiling(const Attention& attention, Function&& function) {
   constexpr int64_t most_rows = 1 << 30;  // Kernels count them in an int.
@@ -158,10 +163,16 @@ void with_tiling(const Attention& attention, Function&& function) {
   if (shape[0] * shape[1] * shape[2] > most_rows)
     fail("attention: ", shape, " has over ", most_rows, " rows");
 
-  with_floating_type(attention.query.dtype(), [&](auto element) {
-    if (shape[3] <= 32) return function(element, std::integral_constant<int, 32>{});
-    if (shape[3] <= 64) return function(element, std::integral_constant<int, 64>{});
-    function(element, std::integral_constant<int, widest_head>{});
+  const auto with_width = [&](const auto& task) {
+    if (shape[3] <= 32) return function(task, std::integral_constant<int, 32>{});
+    if (shape[3] <= 64) return function(task, std::integral_constant<int, 64>{});
+    function(task, std::integral_constant<int, widest_head>{});
+  };
+  const bool is_plain = !attention.mask.defined() && !attention.dropout.keys.defined() &&
+                        !attention.key_count.defined() && attention.heads_per_key() == 1;
+
+  with_floating_type(attention.query.dtype(), [&]<class T>(T) {
+    is_plain ? with_width(Task<T, true>(attention)) : with_width(Task<T, false>(attention));
   });
 }
 

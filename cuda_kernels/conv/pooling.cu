@@ -77,7 +77,7 @@ __global__ void pool_backward_kernel(T* grad_in, const T* grad_out, const int32_
 void Convolutions::pool(const Tensor& out, const Tensor& winners, const Tensor& in, const Windows& windows) {
   with_channel_pack(windows.channels, {out, in, winners}, [&]<class T, int n>(Pack<T, n>) {
     launch(context_, pool_kernel<T, n>, thread_per_pack(windows, windows.output_pixels(), n), out.data<T>(),
-           optional_data<int32_t>(winners), in.data<T>(), windows);
+           data_or_null<int32_t>(winners), in.data<T>(), windows);
   });
 }
 
@@ -85,7 +85,7 @@ void Convolutions::pool_backward(const Tensor& grad_in, const Tensor& grad_out, 
                                  const Windows& windows) {
   with_channel_pack(windows.channels, {grad_in, grad_out, winners}, [&]<class T, int n>(Pack<T, n>) {
     launch(context_, pool_backward_kernel<T, n>, thread_per_pack(windows, windows.input_pixels(), n),
-           grad_in.data<T>(), grad_out.data<T>(), optional_data<int32_t>(winners), windows);
+           grad_in.data<T>(), grad_out.data<T>(), data_or_null<int32_t>(winners), windows);
   });
 }
 

@@ -76,7 +76,7 @@ __global__ void map_kernel(const __grid_constant__ StridedLayout<1 + Signature::
   Pack<Compute<Out>, n> y = {};
 
   with_functor(op, [&]<class Functor>(Functor) {
-    if constexpr (std::is_base_of_v<Signature, Functor>) {
+    if constexpr (std::is_same_v<Signature, typename Functor::Base>) {
 #pragma unroll
       for (int i = 0; i < n; ++i) {
         y[i] = call_on_element<Functor>(x, i, std::make_index_sequence<Signature::inputs>());

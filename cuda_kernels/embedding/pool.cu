@@ -23,8 +23,8 @@ struct PoolJob {
 
     return {.lookup = lookup,
             .out = out.data<float>(),
-            .scales = optional_data<float>(scales),
-            .weights = optional_data<float>(weights),
+            .scales = data_or_null<float>(scales),
+            .weights = data_or_null<float>(weights),
             .bags = ids.size(0),
             .length = ids.size(1),
             .group_bits = std::countr_zero(std::bit_floor(batches))};

@@ -95,7 +95,7 @@ void Embeddings::scatter(std::span<const RowScatter> sums) {
   PooledVector<TableTarget<ScatterTarget>> targets;
   for (const auto& [table, values, names, used_names] : sums) {
     targets.push_back(
-        {table, {values.data<float>(), optional_data<int32_t>(names), optional_data<int32_t>(used_names)}});
+        {table, {values.data<float>(), data_or_null<int32_t>(names), data_or_null<int32_t>(used_names)}});
   }
 
   launch_sums(context_, targets, [&]<class List>(const List& list, Round round) {

@@ -32,8 +32,7 @@ struct TermValues {
   unsigned slots_per_bag;
 
   static TermValues of(const RowTerms& terms) {
-    return {terms.values.data<float>(), optional_data<float>(terms.scales),
-            optional_data<float>(terms.weights),
+    return {terms.values.data<float>(), data_or_null<float>(terms.scales), data_or_null<float>(terms.weights),
             static_cast<unsigned>(terms.ids.numel() / std::max<int64_t>(1, terms.values.size(0)))};
   }
 

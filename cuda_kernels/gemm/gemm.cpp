@@ -13,6 +13,12 @@ class Dispatcher final : public GemmKernels {
   explicit Dispatcher(const Context& context) : context_(context), library_(context) {}
 
   void multiply(const Gemm& product) override {
+    if (product.b.dtype() != product.a.dtype()) {
+      Gemm rounded = product;
+      rounded.b = converted_matrix(product.b, product.a.dtype());
+      return multiply(rounded);
+    }
+
     const Problem problem = describe(product);
     if (problem.batches * problem.m == 0 || (problem.n == 0 && !problem.out.row_sums)) return;
 

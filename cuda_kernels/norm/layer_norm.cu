@@ -1,4 +1,4 @@
-// Layer normalization. The input's gradient is summed along rows and the parameters' down columns, so each
+// LayerNorm and RMSNorm. The input's gradient is summed along rows and the parameters' down columns, so each
 // has a kernel of its own.
 
 #include <tandem/core/internal/normalizers.h>
@@ -19,16 +19,18 @@ struct NormedRows {
   float* scales;
   int64_t count, width;
   float eps;
+  bool centres;
 
   explicit NormedRows(const RowNorm& norm)
       : input(norm.input.data<T>()),
-        weight(optional_data<float>(norm.weight)),
-        bias(optional_data<float>(norm.bias)),
+        weight(data_or_null<float>(norm.weight)),
+        bias(data_or_null<float>(norm.bias)),
         means(norm.means.data<float>()),
         scales(norm.scales.data<float>()),
         count(row_count(norm.input)),
         width(norm.input.size(-1)),
-        eps(norm.eps) {}
+        eps(norm.eps),
+        centres(norm.centres) {}
 };
 
 /// The variance has a pass of its own: the mean of squares would lose it beside a large mean.
@@ -48,11 +50,11 @@ __global__ void layer_norm_kernel(T* out, NormedRows<T> rows) {
     return Group::sum(sum) / rows.width;
   };
 
-  const float mean = mean_of([](float x) { return x; });
+  const float mean = rows.centres ? mean_of([](float x) { return x; }) : 0;
   const float variance = mean_of([&](float x) { return (x - mean) * (x - mean); });
   const RowMoments moments = are_ordinary(mean, variance)
                                  ? RowMoments{mean, 1 / sqrtf(variance + rows.eps)}
-                                 : careful_moments(mean, variance, rows.eps, mean_of);
+                                 : careful_moments(mean, variance, rows.eps, rows.centres, mean_of);
 
   for_each_part<Group, T>(rows.width, [&](auto part) {
     auto x = part.read(input);
@@ -95,7 +97,7 @@ __global__ void layer_norm_input_gradient_kernel(T* grad_input, NormedRows<T> ro
       stretch += slope * normalized;
     });
   });
-  shift = Group::sum(shift) / rows.width;
+  shift = rows.centres ? Group::sum(shift) / rows.width : 0;
   stretch = Group::sum(stretch) / rows.width;
 
   for_each_part<Group, T>(rows.width, [&](auto part) {
@@ -202,7 +204,7 @@ void Norms::layer_norm_backward(const RowNormGradients& grads, const RowNorm& no
       const Scratch<ColumnSums> subtotals(context_, int64_t{grid.x} * grid.y * warp_size);
 
       launch(context_, layer_norm_parameter_gradients_kernel<T>, {grid, usual_block},
-             optional_data<float>(grads.weight), optional_data<float>(grads.bias), rows, grad.data<T>(),
+             data_or_null<float>(grads.weight), data_or_null<float>(grads.bias), rows, grad.data<T>(),
              subtotals.data(), context_.tickets());
     }
     if (grads.input.defined()) {

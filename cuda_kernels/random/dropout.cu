@@ -1,4 +1,4 @@
-// Dropout: a thread draws one block of random bits, for four neighbouring elements of a sample.
+// Dropout and noise: a thread draws one block of random bits, for four neighbouring elements of a sample.
 
 #include <tandem/core/detail/pack.cuh>
 #include <tandem/core/internal/dropout.h>
@@ -9,37 +9,59 @@
 namespace tandem::detail::cuda {
 namespace {
 
-constexpr int n = DropoutMask::block_size;
+constexpr int n = SampleBits::block_size;
+
+/// This thread's block of a sample's elements.
+struct SampleBlock {
+  int64_t sample, block, first, available;
+
+  static LaunchShape shape_for(const SampleBits& bits) {
+    return one_thread_each(bits.samples * ceil_div(bits.sample_size, n));
+  }
+
+  __device__ explicit SampleBlock(const SampleBits& bits)
+      : sample(thread_number() / ceil_div(bits.sample_size, n)),
+        block(thread_number() % ceil_div(bits.sample_size, n)),
+        first(sample * bits.sample_size + block * n),
+        available(bits.sample_size - block * n) {}
+};
 
 template <class T>
-__global__ void dropout_kernel(T* out, const T* in, DropoutMask mask, int64_t blocks_per_sample) {
+__global__ void dropout_kernel(T* out, const T* in, DropoutMask mask) {
+  const SampleBlock own(mask);
   await_previous_kernel();
+  if (own.sample >= mask.samples) return;
 
-  for (int64_t index = thread_number(); index < mask.samples * blocks_per_sample; index += thread_count()) {
-    const int64_t sample = index / blocks_per_sample;
-    const int64_t block = index % blocks_per_sample;
-    const int64_t first = sample * mask.sample_size + block * n;
-    const int64_t available = mask.sample_size - block * n;
+  Pack<T, n> values = load_some<n>(in + own.first, own.available);
+  const std::array<float, n> factors = mask.factors(own.sample, own.block);
 
-    Pack<T, n> values = load_some<n>(in + first, available);
-    const std::array<float, n> factors = mask.factors(sample, block);
-
-    for (int i = 0; i < n; ++i) {
-      values[i] = convert<T>(convert<float>(values[i]) * factors[i]);
-    }
-    store_some(out + first, values, available);
+  for (int i = 0; i < n; ++i) {
+    values[i] = convert<T>(convert<float>(values[i]) * factors[i]);
   }
+  store_some(out + own.first, values, own.available);
+}
+
+__global__ void noise_kernel(float* out, SampleNoise noise) {
+  const SampleBlock own(noise);
+  await_previous_kernel();
+  if (own.sample >= noise.samples) return;
+
+  store_some(out + own.first, std::bit_cast<Pack<float, n>>(noise.values(own.sample, own.block)),
+             own.available);
 }
 
 }  // namespace
 
+void Randoms::draw_for_samples(const Tensor& out, const SampleStreams& streams, bool is_normal) {
+  const SampleNoise noise = {{streams, out.numel()}, is_normal};
+  launch(context_, noise_kernel, SampleBlock::shape_for(noise), out.data<float>(), noise);
+}
+
 void Randoms::drop(const Tensor& out, const Tensor& in, const Dropout& dropout) {
   const DropoutMask mask(dropout, in.numel());
-  const int64_t blocks_per_sample = ceil_div(mask.sample_size, n);
 
   with_floating_type(in.dtype(), [&]<class T>(T) {
-    launch(context_, dropout_kernel<T>, one_thread_each(mask.samples * blocks_per_sample), out.data<T>(),
-           in.data<T>(), mask, blocks_per_sample);
+    launch(context_, dropout_kernel<T>, SampleBlock::shape_for(mask), out.data<T>(), in.data<T>(), mask);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <tandem/core/internal/cause.h>
 #include <tandem/core/internal/descriptors.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/own_rank.h>
 #include <tandem/core/settings.h>
 #include <tandem/distributed/comm/devices.h>
 #include <tandem/distributed/comm/nccl/nccl.h>
@@ -173,6 +174,7 @@ Group init(const InitOptions& options) {
 
   check_options(options);
   const World world = find_world(options);
+  own_rank = world.rank;
   end_with_starter(world, tell_peers);
 
   // Its output goes to a pipe, where whole blocks would wait for long, and be lost at a failure.

@@ -1,21 +1,13 @@
-#include <algorithm>
-#include <cmath>
-
-#include "support/testing.h"
+#include "answers.h"
 
 // Every op against PyTorch's values and gradients, and against finite differences. The inputs and answers
 // come from fixtures/make_fixtures.py.
 
 using namespace tandem;
+using test::Case;
+using test::In;
 
 namespace {
-
-using In = const std::vector<Tensor>&;
-
-struct Case {
-  std::string name;
-  Tensor (*op)(In);
-};
 
 Tensor ids() {
   return tensor<int64_t>({1, 4, 1, 0, 0, 0, 5, 0, 2}, test::device()).reshape({3, 3});
@@ -150,57 +142,27 @@ const Case cases[] = {
      }},
 };
 
-const StateDict& answers() {
-  static const StateDict state = load(test::fixture("ops.safetensors"));
-  return state;
-}
-
-Tensor answer(const Case& of, const std::string& part) {
-  return answers().at(of.name + "." + part).to(test::device());
-}
-
-std::vector<Tensor> inputs(const Case& of) {
-  std::vector<Tensor> leaves;
-  while (answers().tensors.contains(of.name + ".in" + std::to_string(leaves.size()))) {
-    leaves.push_back(answer(of, "in" + std::to_string(leaves.size())).clone().requires_grad_());
-  }
-  return leaves;
-}
-
 }  // namespace
 
 TEST_CASE("every op gives PyTorch's values and gradients") {
+  const test::Answers answers("ops.safetensors");
+  answers.check_all_are_among(cases);
+
   for (const Case& op : cases) {
     INFO(op.name);
-    const std::vector<Tensor> leaves = inputs(op);
-    const Tensor output = op.op(leaves);
-
-    CHECK(output.dtype() == answer(op, "out").dtype());
-    CHECK_CLOSE(output, answer(op, "out"), 2e-6);
-    REQUIRE(output.requires_grad() == is_floating(output.dtype()));
-    if (!output.requires_grad()) continue;
-
-    output.backward(answer(op, "seed"));
-    for (size_t i = 0; i < leaves.size(); ++i)
-      CHECK_CLOSE(leaves[i].grad(), answer(op, "grad" + std::to_string(i)), 2e-6);
+    const std::vector<Tensor> leaves = answers.inputs(op);
+    answers.check(op, op.op(leaves), leaves, 2e-6);
   }
 }
 
 TEST_CASE("every op's gradient agrees with finite differences") {
+  const test::Answers answers("ops.safetensors");
+
   for (const Case& op : cases) {
     INFO(op.name);
-    const std::vector<Tensor> leaves = inputs(op);
+    const std::vector<Tensor> leaves = answers.inputs(op);
     if (!is_floating(op.op(leaves).dtype())) continue;
 
     CHECK_NOTHROW(autograd::gradcheck(op.op, leaves, {.eps = 1.0 / 128, .atol = 1e-3, .rtol = 1e-3}));
-  }
-}
-
-TEST_CASE("every fixture has a case") {
-  for (const auto& entry : answers().tensors) {
-    const std::string name = entry.first.substr(0, entry.first.find('.'));
-    CHECK_MESSAGE(
-        std::any_of(std::begin(cases), std::end(cases), [&](const Case& op) { return op.name == name; }),
-        name);
   }
 }

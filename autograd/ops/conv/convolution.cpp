@@ -13,35 +13,64 @@ using namespace detail;
 
 namespace {
 
-constexpr const char* conv2d_op = "conv2d";
+/// The weight of a transposed convolution has its channels first, and its filters second.
+void check_parameters(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                      int64_t groups, bool is_transposed = false) {
+  check_floating(op, "weight", weight);
+  check_same_device(op, x, weight);
 
-void check_parameters(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t groups) {
-  check_floating(conv2d_op, "weight", weight);
-  check_same_device(conv2d_op, x, weight);
+  if (weight.dim() != x.dim() || weight.numel() == 0) {
+    fail(op, ": weight ", weight.shape(), " is not [",
+         is_transposed ? "channels, filters" : "filters, channels", " / groups, ",
+         x.dim() == 3 ? "size]" : "height, width]");
+  }
+  if (groups < 1 || weight.size(0) % groups != 0) {
+    fail(op, ": the ", weight.size(0), is_transposed ? " channels" : " filters", " of weight ",
+         weight.shape(), " do not make ", groups, " equal groups");
+  }
 
-  if (weight.dim() != 4 || weight.numel() == 0)
-    fail("conv2d: weight ", weight.shape(), " is not [filters, channels / groups, height, width]");
-  if (groups < 1 || weight.size(0) % groups != 0)
-    fail("conv2d: the ", weight.size(0), " filters of weight ", weight.shape(), " do not make ", groups,
-         " equal groups");
-  if (x.size(1) != weight.size(1) * groups) {
-    fail("conv2d: input ", x.shape(), " has ", x.size(1), " channels, but weight ", weight.shape(),
-         groups > 1 ? text(" in ", groups, " groups") : "", " expects ", weight.size(1) * groups);
+  int64_t filters = weight.size(0), channels = weight.size(1) * groups;
+  if (is_transposed) std::swap(filters, channels);
+
+  if (x.size(1) != channels) {
+    fail(op, ": input ", x.shape(), " has ", x.size(1), " channels, but weight ", weight.shape(),
+         groups > 1 ? text(" in ", groups, " groups") : "", " expects ", channels);
   }
   if (!bias.defined()) return;
 
-  check_floating(conv2d_op, "bias", bias);
-  check_same_device(conv2d_op, weight, bias);
-  if (bias.dim() != 1 || bias.size(0) != weight.size(0))
-    fail("conv2d: bias ", bias.shape(), " does not fit the ", weight.size(0), " filters of weight ",
-         weight.shape());
+  check_floating(op, "bias", bias);
+  check_same_device(op, weight, bias);
+  if (bias.dim() != 1 || bias.size(0) != filters)
+    fail(op, ": bias ", bias.shape(), " does not fit the ", filters, " filters of weight ", weight.shape());
 }
 
-struct ConvolutionBackward {
+/// A convolution, or a transposed one: the same three GEMMs, with input and output exchanged.
+struct ConvolutionOp {
   Windows windows;
   int groups;
-  bool tf32;
-  Saved x, weight;
+  bool is_transposed;
+  bool tf32 = precision() == Precision::tf32;
+  Saved x = {}, weight = {};
+
+  Tensor forward(const char* op, const Tensor& input, const Tensor& filters, const Tensor& bias) {
+    const DType dtype = product_dtype(op, input, filters);
+    x = Saved(channels_last(input, dtype));
+    weight = Saved(channels_last(filters, dtype));
+
+    const Tensor added = bias.defined() ? bias.detach().to(DType::float32).contiguous() : Tensor();
+    Tensor y;
+
+    if (is_transposed) {
+      y = empty({windows.images, windows.rows.inputs, windows.columns.inputs, windows.channels},
+                x->options());
+      run(Convolution::Pass::input_gradient, *x, *weight, y);
+      if (added.defined()) compute_into(y, MapOp::add, y, added.to(dtype));
+    } else {
+      y = empty_output(op, windows, filters.size(0), x->options());
+      run(Convolution::Pass::forward, *x, *weight, y, added);
+    }
+    return record(op, channels_first(y), {input, filters, bias}, *this);
+  }
 
   void operator()(Backward& pass) const {
     const Tensor grad = channels_last(pass.grad(), x->dtype());
@@ -58,39 +87,59 @@ struct ConvolutionBackward {
 
     if (pass.wants(0)) {
       const Tensor grad_x = empty(x->shape(), x->options());
-      run(Convolution::Pass::input_gradient, grad_x, *weight, grad);
+      run(is_transposed ? Convolution::Pass::forward : Convolution::Pass::input_gradient, grad_x, *weight,
+          grad);
       pass.give(0, channels_first(grad_x));
     }
   }
 
+  /// `input` and `output` are the op's.
   void run(Convolution::Pass pass, const Tensor& input, const Tensor& filters, const Tensor& output,
            const Tensor& bias = {}) const {
-    if (windows.images > 0)
-      backend(input).conv.convolve({pass, windows, groups, tf32, input, filters, output, bias});
+    if (windows.images == 0) return;
+
+    backend(input).conv.convolve({pass, windows, groups, tf32, is_transposed ? output : input, filters,
+                                  is_transposed ? input : output, bias});
   }
 };
+
+Tensor convolve(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                const ConvolutionOptions& options) {
+  const Windows windows = windows_over(op, x, {weight.size(2), weight.size(3)}, options.stride,
+                                       options.padding, options.dilation);
+  return ConvolutionOp{windows, static_cast<int>(options.groups), /*is_transposed=*/false}.forward(
+      op, x, weight, bias);
+}
 
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvolutionOptions& options) {
-  check_images(conv2d_op, x);
-  check_parameters(x, weight, bias, options.groups);
+  check_images("conv2d", x);
+  check_parameters("conv2d", x, weight, bias, options.groups);
+  return convolve("conv2d", x, weight, bias, options);
+}
 
-  const Windows windows = windows_over(conv2d_op, x, {weight.size(2), weight.size(3)}, options.stride,
-                                       options.padding, options.dilation);
-  const DType dtype = product_dtype(conv2d_op, x, weight);
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const Convolution1dOptions& options) {
+  if (x.dim() != 3) fail("conv1d: input ", x.shape(), " is not [N, channels, length]");
+  check_parameters("conv1d", x, weight, bias, options.groups);
 
-  ConvolutionBackward backward = {.windows = windows,
-                                  .groups = static_cast<int>(options.groups),
-                                  .tf32 = precision() == Precision::tf32,
-                                  .x = Saved(channels_last(x, dtype)),
-                                  .weight = Saved(channels_last(weight, dtype))};
+  const ConvolutionOptions along_rows = {
+      {1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
+  return convolve("conv1d, on images of one row", x.unsqueeze(2), weight.unsqueeze(2), bias, along_rows)
+      .squeeze(2);
+}
 
-  const Tensor y = empty_output(conv2d_op, windows, weight.size(0), backward.x->options());
-  backward.run(Convolution::Pass::forward, *backward.x, *backward.weight, y,
-               bias.defined() ? bias.detach().to(DType::float32).contiguous() : Tensor());
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const TransposedConvolutionOptions& options) {
+  constexpr const char* op = "conv_transpose2d";
+  check_images(op, x);
+  check_parameters(op, x, weight, bias, options.groups, /*is_transposed=*/true);
 
-  return record(conv2d_op, channels_first(y), {x, weight, bias}, std::move(backward));
+  const Size2d size = {weight.size(2), weight.size(3)};
+  const Windows windows = transposed_windows(op, x, weight.size(1) * options.groups, size, options);
+  return ConvolutionOp{windows, static_cast<int>(options.groups), /*is_transposed=*/true}.forward(
+      op, x, weight, bias);
 }
 
 }  // namespace tandem

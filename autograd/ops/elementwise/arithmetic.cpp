@@ -1,8 +1,11 @@
+#include <cmath>
+
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/leaf.h>
-#include <tandem/autograd/ops.h>
+#include <tandem/autograd/math_ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/fail.h>
 
 namespace tandem {
 
@@ -115,6 +118,24 @@ Tensor maximum(Operand a, Operand b) {
 
 Tensor minimum(Operand a, Operand b) {
   return extremum("minimum", MapOp::minimum, a, b);
+}
+
+Tensor clamp(const Tensor& x, std::optional<Operand> min, std::optional<Operand> max) {
+  if (!min && !max) fail("clamp: give a minimum, a maximum or both");
+
+  // An absent bound is one that changes nothing.
+  const Operand low = min ? *min : is_floating(x.dtype()) ? Operand(-INFINITY) : x;
+  const Operand high = max ? *max : INFINITY;
+  const Tensor y = max || is_floating(x.dtype()) ? compute("clamp", MapOp::clamp, x, low, high)
+                                                 : compute("clamp", MapOp::maximum, x, low);
+
+  return record("clamp", y, {x, low, high},
+                [x = Saved(x), high = SavedOperand(high), y = Saved(y)](Backward& pass) {
+                  const Tensor is_kept = *y == *x;
+                  if (pass.wants(0)) pass.give(0, where(is_kept, pass.grad(), 0));
+                  if (pass.wants(1)) pass.give(1, where(~is_kept & (*y < *high), pass.grad(), 0));
+                  if (pass.wants(2)) pass.give(2, where(~is_kept & (*y == *high), pass.grad(), 0));
+                });
 }
 
 Tensor& operator+=(Tensor& a, Operand b) {

@@ -1,5 +1,7 @@
+#include <cmath>
+
 #include <tandem/autograd/internal/compute.h>
-#include <tandem/autograd/ops.h>
+#include <tandem/autograd/math_ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/table_tag.h>
@@ -9,12 +11,6 @@ namespace tandem {
 using namespace detail;
 
 namespace {
-
-const Tensor& boolean(const char* op, const Tensor& tensor) {
-  if (tensor.dtype() != DType::boolean)
-    fail(op, ": tensor ", tensor.shape(), " is ", tensor.dtype(), ", not bool");
-  return tensor;
-}
 
 Tensor compare(const char* op, MapOp kind, const Operand& a, const Operand& b) {
   for (const Tensor* x : {&a.tensor(), &b.tensor()}) {
@@ -50,20 +46,17 @@ Tensor operator>=(Operand a, Operand b) {
   return compare(">=", MapOp::less_equal, b, a);
 }
 
-Tensor operator&(const Tensor& a, const Tensor& b) {
-  return compute("&", MapOp::minimum, boolean("&", a), boolean("&", b));
+Tensor isnan(const Tensor& x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
 }
 
-Tensor operator|(const Tensor& a, const Tensor& b) {
-  return compute("|", MapOp::maximum, boolean("|", a), boolean("|", b));
-}
-
-Tensor operator~(const Tensor& x) {
-  return boolean("~", x) == 0;
+Tensor isfinite(const Tensor& x) {
+  return is_floating(x.dtype()) ? abs(x.detach()) < INFINITY : ~isnan(x);
 }
 
 Tensor where(const Tensor& condition, Operand a, Operand b) {
-  const Tensor chosen = compute("where", MapOp::where, boolean("where", condition), a, b);
+  check_boolean("where", condition);
+  const Tensor chosen = compute("where", MapOp::where, condition, a, b);
 
   return autograd::record("where", chosen, {a, b},
                           [condition = autograd::Saved(condition)](autograd::Backward& pass) {

@@ -1,11 +1,31 @@
+#include <cmath>
+
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/node.h>
-#include <tandem/autograd/ops.h>
+#include <tandem/autograd/math_ops.h>
 
 namespace tandem {
 
 using namespace autograd;
 using namespace detail;
+
+namespace {
+
+/// For a functor whose backward takes the gradient and the input.
+Tensor activation(const char* name, MapOp forward, MapOp backward, const Tensor& x) {
+  return record(name, compute(name, forward, x), {x}, [name, backward, x = Saved(x)](Backward& pass) {
+    pass.give(0, compute(name, backward, pass.grad(), *x));
+  });
+}
+
+Tensor rounding(const char* name, MapOp kind, const Tensor& x) {
+  if (!is_floating(x.dtype())) return x.clone();
+
+  return record(name, compute(name, kind, x), {x},
+                [](Backward& pass) { pass.give(0, pass.buffer(0).fill_(0)); });
+}
+
+}  // namespace
 
 Tensor operator-(const Tensor& x) {
   if (!is_floating(x.dtype())) return 0 - x;
@@ -76,9 +96,56 @@ Tensor softplus(const Tensor& x) {
 }
 
 Tensor gelu(const Tensor& x) {
-  return record("gelu", compute("gelu", MapOp::gelu, x), {x}, [x = Saved(x)](Backward& pass) {
-    pass.give(0, compute("gelu", MapOp::gelu_backward, pass.grad(), *x));
+  return activation("gelu", MapOp::gelu, MapOp::gelu_backward, x);
+}
+
+Tensor gelu_tanh(const Tensor& x) {
+  return activation("gelu_tanh", MapOp::gelu_tanh, MapOp::gelu_tanh_backward, x);
+}
+
+Tensor silu(const Tensor& x) {
+  return activation("silu", MapOp::silu, MapOp::silu_backward, x);
+}
+
+Tensor leaky_relu(const Tensor& x, double negative_slope) {
+  check_floating("leaky_relu", "input", x);
+  const Tensor y = compute("leaky_relu", MapOp::leaky_relu, x, negative_slope);
+
+  return record("leaky_relu", y, {x}, [x = Saved(x), negative_slope](Backward& pass) {
+    pass.give(0, compute("leaky_relu", MapOp::leaky_relu_backward, pass.grad(), *x, negative_slope));
   });
+}
+
+Tensor rsqrt(const Tensor& x) {
+  const Tensor y = compute("rsqrt", MapOp::rsqrt, x);
+  return record("rsqrt", y, {x},
+                [y = Saved(y)](Backward& pass) { pass.give(0, -0.5 * pass.grad() * (*y * *y * *y)); });
+}
+
+Tensor log1p(const Tensor& x) {
+  const Tensor y = compute("log1p", MapOp::log1p, x);
+  return record("log1p", y, {x}, [x = Saved(x)](Backward& pass) { pass.give(0, pass.grad() / (1 + *x)); });
+}
+
+Tensor erf(const Tensor& x) {
+  return record("erf", compute("erf", MapOp::erf, x), {x},
+                [x = Saved(x)](Backward& pass) { pass.give(0, M_2_SQRTPI * exp(-(*x * *x)) * pass.grad()); });
+}
+
+Tensor floor(const Tensor& x) {
+  return rounding("floor", MapOp::floor, x);
+}
+
+Tensor ceil(const Tensor& x) {
+  return rounding("ceil", MapOp::ceil, x);
+}
+
+Tensor round(const Tensor& x) {
+  return rounding("round", MapOp::round, x);
+}
+
+Tensor trunc(const Tensor& x) {
+  return rounding("trunc", MapOp::trunc, x);
 }
 
 }  // namespace tandem

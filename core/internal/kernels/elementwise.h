@@ -3,7 +3,7 @@
 #include <span>
 
 #include <tandem/core/detail/strided.h>
-#include <tandem/core/internal/functors.h>
+#include <tandem/core/internal/integer_functors.h>
 
 namespace tandem::detail {
 
@@ -13,6 +13,9 @@ enum class MapOp {
   add, subtract, multiply, maximum, minimum, divide, power,
   relu_backward, tanh_backward, sigmoid_backward, gelu_backward,
   equal, not_equal, less, less_equal, where,
+  rsqrt, log1p, erf, floor, ceil, round, trunc, silu, gelu_tanh, leaky_relu, clamp, multiply_add,
+  silu_backward, gelu_tanh_backward, leaky_relu_backward,
+  floor_divide, remainder, bit_and, bit_or, bit_xor, shift_left, shift_right,
 };
 // clang-format on
 
@@ -48,6 +51,28 @@ constexpr void with_functor(MapOp op, Function&& function) {
     case MapOp::less: return function(functors::Less{});
     case MapOp::less_equal: return function(functors::LessEqual{});
     case MapOp::where: return function(functors::Where{});
+    case MapOp::rsqrt: return function(functors::Rsqrt{});
+    case MapOp::log1p: return function(functors::Log1p{});
+    case MapOp::erf: return function(functors::Erf{});
+    case MapOp::floor: return function(functors::Floor{});
+    case MapOp::ceil: return function(functors::Ceil{});
+    case MapOp::round: return function(functors::Round{});
+    case MapOp::trunc: return function(functors::Trunc{});
+    case MapOp::silu: return function(functors::Silu{});
+    case MapOp::gelu_tanh: return function(functors::GeluTanh{});
+    case MapOp::leaky_relu: return function(functors::LeakyRelu{});
+    case MapOp::clamp: return function(functors::Clamp{});
+    case MapOp::multiply_add: return function(functors::MultiplyAdd{});
+    case MapOp::silu_backward: return function(functors::SiluBackward{});
+    case MapOp::gelu_tanh_backward: return function(functors::GeluTanhBackward{});
+    case MapOp::leaky_relu_backward: return function(functors::LeakyReluBackward{});
+    case MapOp::floor_divide: return function(functors::FloorDivide{});
+    case MapOp::remainder: return function(functors::Remainder{});
+    case MapOp::bit_and: return function(functors::BitAnd{});
+    case MapOp::bit_or: return function(functors::BitOr{});
+    case MapOp::bit_xor: return function(functors::BitXor{});
+    case MapOp::shift_left: return function(functors::ShiftLeft{});
+    case MapOp::shift_right: return function(functors::ShiftRight{});
   }
 }
 

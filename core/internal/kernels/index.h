@@ -3,6 +3,7 @@
 #include <limits>
 #include <span>
 
+#include <tandem/core/internal/kernels/reduce.h>
 #include <tandem/core/row_sparse.h>
 
 namespace tandem::detail {
@@ -11,6 +12,7 @@ namespace tandem::detail {
 inline constexpr int64_t no_id = std::numeric_limits<int64_t>::min();
 
 std::string bad_id_message(int64_t id, int64_t table_rows);
+std::string bad_index_message(const char* op, int64_t index, int64_t length);
 
 /// out[i] = table[ids[i]], with `ids` of any shape, and zeros where an id is `padding_id`.
 struct Selection {
@@ -25,6 +27,29 @@ struct PooledLookup {
   Tensor scales = {};   ///< float32 [bags], if the mean is wanted. Gets 1 / rows summed, or 0 for none.
   Tensor weights = {};  ///< float32 [bags, length], if each row is to be multiplied first.
 };
+
+/// Pairs each element of a tensor [outer, count, inner] with one of another, which is indexed along `axis`.
+struct AxisIndex {
+  const char* op;  ///< A literal, for the message of a bad index.
+  ReducedAxis axis;
+
+  /// int32 or int64 [outer, count, inner], or [count] if all columns share it.
+  Tensor index;
+  bool is_shared;
+
+  int64_t count() const { return is_shared ? index.numel() : index.numel() / axis.columns(); }
+};
+
+/// Calls `function(T{})` with an integer of the size of `dtype`, for kernels that only move elements.
+template <class Function>
+void with_bits_of(DType dtype, Function&& function) {
+  switch (size_of(dtype)) {
+    case 1: return function(uint8_t{});
+    case 2: return function(uint16_t{});
+    case 4: return function(int32_t{});
+    default: return function(int64_t{});
+  }
+}
 
 /// Tables are float32 [rows, width], and looked-up ids are int32 or int64.
 ///
@@ -48,6 +73,19 @@ class IndexKernels {
 
   /// table[rows.ids[i]] += rows.values[i]
   virtual void add_rows(const Tensor& table, const RowSparse& rows) = 0;
+
+  // For any dtype, and at least one pair. An index outside the axis is a fault too: `bad_index_message`.
+
+  /// out[o, j, i] = in[o, index[o, j, i], i]
+  virtual void gather(const Tensor& out, const Tensor& in, const AxisIndex& pairs) = 0;
+
+  /// out[o, index[o, j, i], i] = in[o, j, i], or +=, for one j after another. The rest of `out` stays. Only
+  /// float32, int32 and int64 are added.
+  virtual void scatter(const Tensor& out, const Tensor& in, const AxisIndex& pairs, bool adds) = 0;
+
+  /// A fault unless all of the boolean `holds` is true. Its message is the literal `failure`, and the
+  /// position.
+  virtual void expect(const Tensor& holds, const char* failure) = 0;
 };
 
 }  // namespace tandem::detail

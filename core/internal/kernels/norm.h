@@ -19,6 +19,8 @@ struct RowNorm {
   // Written by forward: float32, one for each row.
   Tensor means;
   Tensor scales;
+
+  bool centres = true;  ///< Without, the mean is taken to be 0: RMSNorm.
 };
 
 /// What `layer_norm_backward` writes. Any of them may be absent.
@@ -50,6 +52,8 @@ class NormKernels {
   /// Of each row, in one floating dtype.
   virtual void softmax(const Tensor& out, const Tensor& in) = 0;
   virtual void softmax_backward(const Tensor& grad_in, const Tensor& out, const Tensor& grad) = 0;
+  virtual void log_softmax(const Tensor& out, const Tensor& in) = 0;
+  virtual void log_softmax_backward(const Tensor& grad_in, const Tensor& out, const Tensor& grad) = 0;
 
   /// `out` and `grad` are like the input.
   virtual void layer_norm(const Tensor& out, const RowNorm& norm) = 0;

@@ -1,7 +1,7 @@
 // Rows of a table by id: copied out, which is an embedding lookup, or added to.
 
-#include "embedding/lookup.cuh"
-#include "jobs.cuh"
+#include "../embedding/lookup.cuh"
+#include "../jobs.cuh"
 
 namespace tandem::detail::cuda {
 namespace {
@@ -22,7 +22,7 @@ struct GatherJob {
 };
 
 template <int n>
-__device__ void gather(const GatherJob& job, unsigned block, const FaultRecord& faults) {
+__device__ void gather_rows(const GatherJob& job, unsigned block, const FaultRecord& faults) {
   const Lookup& lookup = job.lookup;
   const int64_t first = lookup.group_in(block / lookup.strips) * gather_batch;
   const int64_t column = lookup.column_in<n>(block % lookup.strips);
@@ -41,7 +41,7 @@ __global__ void gather_kernel(const __grid_constant__ List list, FaultRecord fau
   const auto [job, block] = list.my_piece();
   await_previous_kernel();
 
-  job.lookup.is_aligned ? gather<4>(job, block, faults) : gather<1>(job, block, faults);
+  job.lookup.is_aligned ? gather_rows<4>(job, block, faults) : gather_rows<1>(job, block, faults);
 }
 
 __global__ void add_rows_kernel(float* table, GradientRows rows) {

@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "cooperate.cuh"
-#include "families.h"
-#include "launch.cuh"
+#include "../cooperate.cuh"
+#include "../families.h"
+#include "../launch.cuh"
 
 namespace tandem::detail::cuda {
 namespace {
@@ -59,7 +59,7 @@ __global__ void reduce_kernel(Reducer reducer, typename Reducer::Out* out, const
   const int lane = sharing.lane();
   const int64_t output = int64_t{blockIdx.x} * sharing.outputs_per_block() + sharing.output();
   const bool exists = output < axis.outer * axis.inner;
-  const auto* column = in + output / axis.inner * axis.length * axis.inner + output % axis.inner;
+  const auto* column = in + axis.start_of(output);
   await_previous_kernel();
 
   const auto element = [&](int64_t i) { return Reducer::of(column[i * axis.inner], i); };

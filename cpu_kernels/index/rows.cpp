@@ -1,6 +1,6 @@
-#include "families.h"
-#include "summation.h"
-#include "table.h"
+#include "../families.h"
+#include "../summation.h"
+#include "../table.h"
 
 namespace tandem::detail::cpu {
 namespace {
@@ -73,63 +73,55 @@ void score_bags(float* out, Table table, const Id* ids, int64_t length, Table ve
   });
 }
 
-class Kernels final : public IndexKernels {
- public:
-  void select_rows(std::span<const Selection> lookups) override {
-    for (const Selection& lookup : lookups) {
-      with_ids(lookup.ids, [&](const auto* ids) {
-        check_ids(ids, lookup.ids.numel(), lookup.table.size(0), lookup.padding_id);
-        gather_rows(lookup.out.data<float>(), Table(lookup.table), ids, lookup.ids.numel(),
-                    lookup.padding_id);
-      });
-    }
-  }
-
-  void pool_rows(std::span<const PooledLookup> lookups) override {
-    for (const PooledLookup& lookup : lookups) {
-      with_ids(lookup.ids, [&](const auto* ids) {
-        check_ids(ids, lookup.ids.numel(), lookup.table.size(0), lookup.padding_id);
-        pool_bags(lookup, ids);
-      });
-    }
-  }
-
-  void score_rows(const Tensor& out, const Tensor& table, const Tensor& ids, const Tensor& vectors) override {
-    with_ids(ids, [&](const auto* first) {
-      check_ids(first, ids.numel(), table.size(0), no_id);
-      score_bags(out.data<float>(), Table(table), first, ids.size(1), Table(vectors));
-    });
-  }
-
-  void add_rows(const Tensor& table, const RowSparse& rows) override {
-    const Table sums(table);
-    const Table terms(rows.values);
-    const int64_t* ids = rows.ids.data<int64_t>();
-
-    parallel_for(rows_in_use(rows.ids), sums.width, [=](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        sums.prefetch(ids[std::min(i + prefetch_distance, end - 1)]);
-
-        float* sum = sums.row(ids[i]);
-        const float* term = terms.row(i);
-        for_each_vector(0, sums.width, [=](int64_t j, auto active) {
-          store(sum + j, load(sum + j, active) + load(term + j, active), active);
-        });
-      }
-    });
-  }
-};
-
 }  // namespace
+
+void Indexing::select_rows(std::span<const Selection> lookups) {
+  for (const Selection& lookup : lookups) {
+    with_ids(lookup.ids, [&](const auto* ids) {
+      check_ids(ids, lookup.ids.numel(), lookup.table.size(0), lookup.padding_id);
+      gather_rows(lookup.out.data<float>(), Table(lookup.table), ids, lookup.ids.numel(), lookup.padding_id);
+    });
+  }
+}
+
+void Indexing::pool_rows(std::span<const PooledLookup> lookups) {
+  for (const PooledLookup& lookup : lookups) {
+    with_ids(lookup.ids, [&](const auto* ids) {
+      check_ids(ids, lookup.ids.numel(), lookup.table.size(0), lookup.padding_id);
+      pool_bags(lookup, ids);
+    });
+  }
+}
+
+void Indexing::score_rows(const Tensor& out, const Tensor& table, const Tensor& ids, const Tensor& vectors) {
+  with_ids(ids, [&](const auto* first) {
+    check_ids(first, ids.numel(), table.size(0), no_id);
+    score_bags(out.data<float>(), Table(table), first, ids.size(1), Table(vectors));
+  });
+}
+
+void Indexing::add_rows(const Tensor& table, const RowSparse& rows) {
+  const Table sums(table);
+  const Table terms(rows.values);
+  const int64_t* ids = rows.ids.data<int64_t>();
+
+  parallel_for(rows_in_use(rows.ids), sums.width, [=](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      sums.prefetch(ids[std::min(i + prefetch_distance, end - 1)]);
+
+      float* sum = sums.row(ids[i]);
+      const float* term = terms.row(i);
+      for_each_vector(0, sums.width, [=](int64_t j, auto active) {
+        store(sum + j, load(sum + j, active) + load(term + j, active), active);
+      });
+    }
+  });
+}
 
 int64_t rows_in_use(const Tensor& ids) {
   const int64_t* first = ids.data<int64_t>();
   const auto in_use = [](int64_t id) { return id != RowSparse::unused; };
   return std::partition_point(first, first + ids.numel(), in_use) - first;
-}
-
-std::unique_ptr<IndexKernels> make_index_kernels() {
-  return std::make_unique<Kernels>();
 }
 
 }  // namespace tandem::detail::cpu

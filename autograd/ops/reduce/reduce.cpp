@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/parts_apart.h>
-#include <tandem/autograd/ops.h>
+#include <tandem/autograd/internal/reduced_dims.h>
+#include <tandem/autograd/math_ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
@@ -18,33 +17,12 @@ using namespace detail;
 
 namespace {
 
-/// The dimensions that a reduction removes, in ascending order.
-Shape reduced_dims(const char* op, const Tensor& x, const Shape& given) {
-  Shape dims = given.empty() ? x.shape() : given;
-
-  for (size_t i = 0; i < dims.size(); ++i)
-    dims[i] = given.empty() ? i : checked_dim(op, given[i], x.dim(), x.shape());
-  std::sort(dims.begin(), dims.end());
-
-  if (std::adjacent_find(dims.begin(), dims.end()) != dims.end())
-    fail(op, ": ", given, " repeats a dimension");
-  return dims;
-}
-
 Shape reduced_shape(Shape shape, const Shape& dims, bool keepdim) {
   for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
     shape[*dim] = 1;
     if (!keepdim) shape.erase(shape.begin() + *dim);
   }
   return shape;
-}
-
-/// The dimensions [first, end) as one axis.
-ReducedAxis axis_of(const Shape& shape, int64_t first, int64_t end) {
-  const auto product = [&](int64_t from, int64_t to) {
-    return std::accumulate(shape.begin() + from, shape.begin() + to, int64_t{1}, std::multiplies());
-  };
-  return {product(0, first), product(first, end), product(end, std::ssize(shape))};
 }
 
 /// One kernel for each run of neighbouring dimensions, from the last run to the first.
@@ -65,7 +43,7 @@ Tensor reduce_dims(ReduceOp op, const Tensor& x, Shape dims, DType dtype, float 
 
     const Tensor out = empty(std::move(shape),
                              {.dtype = is_floating(dtype) ? partial.dtype() : dtype, .device = x.device()});
-    backend(x).reduce.reduce(op, out, partial, axis_of(partial.shape(), first, end),
+    backend(x).reduce.reduce(op, out, partial, ReducedAxis::of(partial.shape(), first, end),
                              dims.empty() ? scale : 1);
     partial = out;
   } while (!dims.empty());
@@ -89,6 +67,30 @@ Tensor scaled_sum(const char* op, const Tensor& x, const Shape& dims, bool keepd
   });
 }
 
+Tensor extreme(const char* op, ReduceOp kind, const Tensor& x, const Shape& dims, bool keepdim) {
+  const Shape reduced = reduced_dims(op, x, dims);
+  if (count_along(x, reduced) == 0) fail(op, ": tensor ", x.shape(), " has no elements to choose from");
+
+  const Tensor best = reduce_dims(kind, x, reduced, x.dtype());
+  const Tensor y = best.reshape(reduced_shape(x.shape(), reduced, keepdim));
+
+  return record(op, y, {x}, [x = Saved(x), best = Saved(best), reduced](Backward& pass) {
+    const Tensor wins = (*x == *best).to(DType::float32);
+    pass.give(0, wins * (pass.grad().reshape(best->shape()) / sum(wins, reduced, true)));
+  });
+}
+
+Tensor first_maximum(const char* op, const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
+  const Shape dims = reduced_dims(op, x, dim ? Shape{*dim} : Shape());
+  const auto axis = ReducedAxis::of(x.shape(), dim ? dims[0] : 0, dim ? dims[0] + 1 : x.dim());
+  if (axis.length == 0) fail(op, ": tensor ", x.shape(), " has no elements to choose from");
+
+  Tensor positions =
+      empty(reduced_shape(x.shape(), dims, keepdim), {.dtype = DType::int64, .device = x.device()});
+  backend(x).reduce.reduce(ReduceOp::argmax, positions, x.contiguous(), axis, 1);
+  return positions;
+}
+
 }  // namespace
 
 Tensor sum(const Tensor& x, const Shape& dims, bool keepdim) {
@@ -99,37 +101,33 @@ Tensor mean(const Tensor& x, const Shape& dims, bool keepdim) {
   check_floating("mean", "input", x);
 
   const Shape reduced = reduced_dims("mean", x, dims);
-  double count = 1;
-  for (const int64_t dim : reduced)
-    count *= x.size(dim);
-
-  return scaled_sum("mean", x, reduced, keepdim, 1 / count);
+  return scaled_sum("mean", x, reduced, keepdim, 1.0 / count_along(x, reduced));
 }
 
 Tensor amax(const Tensor& x, const Shape& dims, bool keepdim) {
-  const Shape reduced = reduced_dims("amax", x, dims);
-  for (const int64_t dim : reduced) {
-    if (x.size(dim) == 0) fail("amax: tensor ", x.shape(), " has no elements to choose from");
-  }
+  return extreme("amax", ReduceOp::max, x, dims, keepdim);
+}
 
-  const Tensor largest = reduce_dims(ReduceOp::max, x, reduced, x.dtype());
-  const Tensor y = largest.reshape(reduced_shape(x.shape(), reduced, keepdim));
-
-  return record("amax", y, {x}, [x = Saved(x), largest = Saved(largest), reduced](Backward& pass) {
-    const Tensor wins = (*x == *largest).to(DType::float32);
-    pass.give(0, wins * (pass.grad().reshape(largest->shape()) / sum(wins, reduced, true)));
-  });
+Tensor amin(const Tensor& x, const Shape& dims, bool keepdim) {
+  return extreme("amin", ReduceOp::min, x, dims, keepdim);
 }
 
 Tensor argmax(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
-  const Shape dims = reduced_dims("argmax", x, dim ? Shape{*dim} : Shape());
-  const ReducedAxis axis = dim ? axis_of(x.shape(), dims[0], dims[0] + 1) : axis_of(x.shape(), 0, x.dim());
-  if (axis.length == 0) fail("argmax: tensor ", x.shape(), " has no elements to choose from");
+  return first_maximum("argmax", x.detach(), dim, keepdim);
+}
 
-  Tensor positions =
-      empty(reduced_shape(x.shape(), dims, keepdim), {.dtype = DType::int64, .device = x.device()});
-  backend(x).reduce.reduce(ReduceOp::argmax, positions, x.detach().contiguous(), axis, 1);
-  return positions;
+// Unlike negation, ~ reverses the order of all integers.
+Tensor argmin(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
+  return first_maximum("argmin", is_floating(x.dtype()) ? compute("argmin", MapOp::neg, x) : ~x, dim,
+                       keepdim);
+}
+
+Tensor any(const Tensor& x, const Shape& dims, bool keepdim) {
+  return sum(x.detach().to(DType::boolean), reduced_dims("any", x, dims), keepdim) != 0;
+}
+
+Tensor all(const Tensor& x, const Shape& dims, bool keepdim) {
+  return sum(x == 0, reduced_dims("all", x, dims), keepdim) == 0;
 }
 
 }  // namespace tandem

@@ -1,30 +1,11 @@
-#include "families.h"
-#include "summation.h"
+#include "../families.h"
+#include "../strips.h"
+#include "../summation.h"
 
 namespace tandem::detail::cpu {
 namespace {
 
 using reducers::rank_of;
-
-/// Columns that are reduced side by side.
-constexpr int64_t strip_width = 256;
-
-/// Calls `function(first output, first input, width)` for every strip of columns.
-template <class Function>
-void for_each_strip(ReducedAxis axis, const Function& function) {
-  const int64_t strips = divide_up(axis.inner, strip_width);
-  const int64_t work = (axis.length + 1) * std::min(axis.inner, strip_width);
-
-  parallel_for(axis.outer * strips, work, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t outer = strips == 1 ? i : i / strips;
-      const int64_t column = (i - outer * strips) * strip_width;
-
-      function(outer * axis.inner + column, outer * axis.length * axis.inner + column,
-               std::min(strip_width, axis.inner - column));
-    }
-  });
-}
 
 /// Reduces `rows` rows into one partial result for each of `width` columns, as vector instructions. Element
 /// [row, column] has the index row * row_step + column * column_step.
@@ -156,22 +137,15 @@ void reduce_axis(reducers::ArgMax<T>, int64_t* out, const T* in, ReducedAxis axi
   });
 }
 
-class Kernels final : public ReduceKernels {
- public:
-  void reduce(ReduceOp op, const Tensor& out, const Tensor& in, ReducedAxis axis, float scale) override {
-    with_number_type(in.dtype(), [&]<class T>(T) {
-      with_reducer<T>(op, scale, [&]<class Reducer>(Reducer reducer) {
-        reduce_axis(reducer, static_cast<typename Reducer::Out*>(out.raw_data()),
-                    static_cast<const T*>(in.raw_data()), axis);
-      });
-    });
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<ReduceKernels> make_reduce_kernels() {
-  return std::make_unique<Kernels>();
+void Reductions::reduce(ReduceOp op, const Tensor& out, const Tensor& in, ReducedAxis axis, float scale) {
+  with_number_type(in.dtype(), [&]<class T>(T) {
+    with_reducer<T>(op, scale, [&]<class Reducer>(Reducer reducer) {
+      reduce_axis(reducer, static_cast<typename Reducer::Out*>(out.raw_data()),
+                  static_cast<const T*>(in.raw_data()), axis);
+    });
+  });
 }
 
 }  // namespace tandem::detail::cpu

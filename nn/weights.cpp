@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include <tandem/core/internal/fail.h>
+#include <tandem/nn/weights.h>
+
+namespace tandem::nn {
+
+using detail::fail;
+
+namespace {
+
+bool holds_any(const std::string& name, const std::vector<std::string>& parts) {
+  return std::ranges::any_of(parts,
+                             [&](const std::string& part) { return name.find(part) != std::string::npos; });
+}
+
+std::string renamed(std::string name, const std::vector<Renaming>& renamings) {
+  for (const auto& [from, to] : renamings) {
+    if (const size_t place = name.find(from); place != std::string::npos)
+      name.replace(place, from.size(), to);
+  }
+  return name;
+}
+
+StateDict adapted(const StateDict& state, const LoadOptions& options) {
+  StateDict result = {.metadata = state.metadata};
+  std::map<std::string, std::string> stored_as;
+
+  for (const auto& [stored, tensor] : state.tensors) {
+    const std::string name = renamed(stored, options.rename);
+    if (holds_any(name, options.skip)) continue;
+
+    if (const auto [first, is_new] = stored_as.try_emplace(name, stored); !is_new)
+      fail("load_weights: both '", first->second, "' and '", stored, "' are renamed to '", name, "'");
+
+    result.tensors[name] =
+        tensor.dim() == 2 && holds_any(name, options.transposed) ? tensor.detach().transpose() : tensor;
+    if (state.rows.contains(stored)) result.rows[name] = state.rows.at(stored);
+  }
+  return result;
+}
+
+/// Gives `state` the names of `own`, and no others.
+LoadResult complete_from(const StateDict& own, StateDict& state) {
+  LoadResult result;
+
+  // One name of a tied parameter stands for all.
+  std::map<const void*, std::string> name_given;
+  for (const auto& [name, tensor] : state.tensors) {
+    own.tensors.contains(name) ? void(name_given[own.at(name).raw_data()] = name)
+                               : result.unexpected.push_back(name);
+  }
+  if (name_given.empty() && !own.tensors.empty() && !state.tensors.empty()) {
+    fail("load_weights: no name fits. The module has such as '", own.tensors.begin()->first,
+         "', and the state such as '", state.tensors.begin()->first, "'; see LoadOptions::rename");
+  }
+
+  for (const std::string& name : result.unexpected)
+    state.tensors.erase(name);
+
+  for (const auto& [name, tensor] : own.tensors) {
+    if (state.tensors.contains(name)) continue;
+
+    const auto tie = name_given.find(tensor.raw_data());
+    const bool is_tied =
+        tie != name_given.end() && tensor.numel() > 0 && own.at(tie->second).shape() == tensor.shape();
+    if (!is_tied) result.missing.push_back(name);
+
+    const StateDict& source = is_tied ? state : own;
+    const std::string& source_name = is_tied ? tie->second : name;
+    state.tensors[name] = source.at(source_name);
+    if (source.rows.contains(source_name)) state.rows[name] = source.rows.at(source_name);
+  }
+  return result;
+}
+
+}  // namespace
+
+LoadResult load_weights(Module& module, const StateDict& state, const LoadOptions& options) {
+  StateDict given = adapted(state, options);
+  LoadResult result = options.strict ? LoadResult() : complete_from(module.state_dict(), given);
+
+  module.load_state_dict(given);
+  return result;
+}
+
+}  // namespace tandem::nn

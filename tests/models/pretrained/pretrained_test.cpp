@@ -1,0 +1,54 @@
+// Three public models, from their own files, against what answers.py has written.
+
+#include "models/pretrained/distilgpt2.h"
+#include "models/pretrained/minilm.h"
+#include "models/pretrained/resnet18.h"
+#include "models/trainers.h"
+#include "support/testing.h"
+
+using namespace tandem;
+using namespace tandem::examples;
+
+namespace {
+
+StateDict answers_for(const std::string& model) {
+  const char* folder = std::getenv("TANDEM_ANSWERS");
+  REQUIRE_MESSAGE(folder, "start this through tests/models/pretrained/run");
+  return load(std::string(folder) + "/" + model + ".safetensors");
+}
+
+template <class Model>
+void check_matches_pytorch(const std::string& name) {
+  const StateDict answers = answers_for(name);
+  const Tensor x = answers.at("x").to(test::device()), y = answers.at("y").to(test::device());
+
+  Model model;
+  model.load_pretrained(answers.metadata.at("weights"));
+  model.to(test::device());
+
+  model.eval();
+  CHECK_CLOSE(model(x), answers.at("before"), 2e-5);
+
+  model.train();
+  Trainer<Model> step(dist::Group(test::device()), model, {.lr = 2e-5, .eps = 1e-6});
+  for (int i = 0; i < 5; ++i)
+    CHECK_CLOSE(step(x, y), answers.at("losses")[i], 1e-4);
+
+  model.eval();
+  CHECK_CLOSE(model(x), answers.at("after"), 1e-3);
+  CHECK_FALSE(test::difference(answers.at("before"), answers.at("after"), 1e-2).empty());
+}
+
+}  // namespace
+
+TEST_CASE("DistilGPT-2") {
+  check_matches_pytorch<DistilGpt2>("DistilGpt2");
+}
+
+TEST_CASE("MiniLM, on a padded batch") {
+  check_matches_pytorch<MiniLm>("MiniLm");
+}
+
+TEST_CASE("ResNet-18") {
+  check_matches_pytorch<ResNet18>("ResNet18");
+}
