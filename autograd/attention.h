@@ -3,7 +3,7 @@
 #include <optional>
 
 #include <tandem/core/detail/lifetimes.h>
-#include <tandem/core/tensor.h>
+#include <tandem/core/optional_tensor.h>
 
 namespace tandem::detail {
 struct CachedKeys;
@@ -38,7 +38,7 @@ struct AttentionOptions {
 
   /// It broadcasts to [..., queries, keys], and is true where a key is seen, or floats to add to the scores.
   /// For padding that is [batch, 1, 1, keys]. A query that sees no key gets zeros.
-  Tensor mask = {};
+  OptionalTensor mask = {};
 
   double dropout_p = 0;  ///< Of the softmax. It follows SampleKeys, as `dropout` does.
 

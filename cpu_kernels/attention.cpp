@@ -61,6 +61,10 @@ class Head {
   int64_t width_;
 };
 
+int64_t key_count_of(const Attention& attention) {
+  return attention.key_count.defined() ? *attention.key_count.data<int64_t>() : attention.key.size(2);
+}
+
 /// Some queries of a head, and how many keys the last of them sees.
 struct Tile {
   int64_t head, first, queries, keys;
@@ -80,8 +84,7 @@ class Worker {
   Worker(const Attention& attention, float* memory)
       : attention_(attention),
         query_count_(attention.query.size(2)),
-        key_count_(attention.key_count.defined() ? *attention.key_count.data<int64_t>()
-                                                 : attention.key.size(2)),
+        key_count_(key_count_of(attention)),
         earlier_keys_(attention.key_count.defined() ? key_count_ - query_count_ : 0),
         width_(attention.key.size(3)),
         dropout_(attention.dropout, attention.query.size(0) * attention.query.size(1)) {
@@ -325,6 +328,8 @@ void for_each_head(const Attention& attention, const Tensor& headed, const Funct
 
 void Attentions::forward(const Attention& attention) {
   if (attention.out.numel() == 0) return;
+  if (key_count_of(attention) == 0) return cpu_backend().elementwise.fill(attention.out, 0);
+
   for_each_head(attention, attention.query, [](const auto& worker, int64_t head) { worker.forward(head); });
 }
 

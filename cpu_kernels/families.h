@@ -50,6 +50,9 @@ struct Norms final : NormKernels {
   void batch_norm(const Tensor& out, const BatchNorm& norm) override;
   void batch_norm_backward(const Tensor& grad_in, const Tensor& grad_weight, const Tensor& grad_bias,
                            const Tensor& grad_out, const BatchNorm& norm, bool was_measured) override;
+  void group_norm(const Tensor& out, const GroupNorm& norm) override;
+  void group_norm_backward(const Tensor& grad_in, const Tensor& of_samples, const Tensor& grad_out,
+                           const GroupNorm& norm) override;
 };
 
 struct Attentions final : AttentionKernels {

@@ -125,7 +125,7 @@ Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, const Cro
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options) {
   constexpr const char* op = "cross_entropy";
   const double smoothing = options.label_smoothing;
-  const Tensor& weight = options.weight;
+  const Tensor weight = options.weight.get();
 
   const ClassRows rows(op, logits, labels, weight, options.dim);
   if (!(smoothing >= 0 && smoothing <= 1))
@@ -160,8 +160,9 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntr
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& labels, const NLLOptions& options) {
-  const ClassRows rows("nll_loss", input, labels, options.weight, options.dim);
-  const WeightedLabels targets("nll_loss", rows.of_labels(labels), options.ignore_index, options.weight);
+  const ClassRows rows("nll_loss", input, labels, options.weight.get(), options.dim);
+  const WeightedLabels targets("nll_loss", rows.of_labels(labels), options.ignore_index,
+                               options.weight.get());
 
   return targets.reduce(targets.losses(rows.of(input)), rows.samples(), options.reduction);
 }

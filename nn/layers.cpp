@@ -117,8 +117,8 @@ AttentionOptions MultiheadAttention::completed(AttentionOptions options) const {
   if (options.dropout_p != 0)
     detail::fail("MultiheadAttention: give the dropout of ", options.dropout_p,
                  " to the constructor, so that it follows eval()");
-  if (options.mask.defined() && options.mask.dim() == 3) {
-    detail::fail("MultiheadAttention: mask ", options.mask.shape(),
+  if (const Tensor mask = options.mask.get(); mask.defined() && mask.dim() == 3) {
+    detail::fail("MultiheadAttention: mask ", mask.shape(),
                  " may be one for each sample or for each head; give it the four ",
                  "dimensions [batch, heads, queries, keys]");
   }

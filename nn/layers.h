@@ -53,7 +53,8 @@ struct MultiheadAttentionOptions {
 };
 
 /// Attention over [batch, length, width], in which each head takes an equal part of the width. A mask is
-/// [queries, keys], or has the four dimensions [batch, heads, queries, keys], of which any may be 1.
+/// [queries, keys], or has the four dimensions [batch, heads, queries, keys], of which any may be 1. It is
+/// true where a key is seen, so the opposite of the masks of PyTorch's layer.
 class MultiheadAttention : public Observable {
  public:
   MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options = {});

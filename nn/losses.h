@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <tandem/core/tensor.h>
+#include <tandem/core/optional_tensor.h>
 
 // Losses are float32, whatever the precision of their input. The mean over no samples is 0, not NaN, so a
 // rank with an empty batch needs no special case.
@@ -47,7 +47,7 @@ struct CrossEntropyOptions {
 
   /// [classes]. A mean over labels is divided by the sum of their weights, which is then also the count for
   /// `GradientSync::backward`.
-  Tensor weight = {};
+  OptionalTensor weight = {};
 
   int64_t dim = -1;  ///< Where the classes are. PyTorch has them at 1, as in [N, classes, height, width].
 };
@@ -59,7 +59,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntr
 struct NLLOptions {
   Reduction reduction = Reduction::mean;
   std::optional<int64_t> ignore_index = {};
-  Tensor weight = {};
+  OptionalTensor weight = {};
   int64_t dim = -1;
 };
 

@@ -38,6 +38,7 @@ MODELS: dict[str, Callable[[], tuple[Any, Tensor, Tensor]]] = {
     ),
 }
 OF_IMAGES = ["DCGAN", "U-Net", "ResNet-18"]
+PRETRAINED = ["DistilGPT-2", "MiniLM", "ResNet-18", "generating", "generating bf16"]
 
 
 def model_work(name: str, device: str, channels_last: bool = False) -> Work:
@@ -52,16 +53,17 @@ def model_work(name: str, device: str, channels_last: bool = False) -> Work:
     return Work(lambda: step(x, y))
 
 
-def generating_work(device: str, bf16: bool) -> Work:
-    model = DistilGpt2(pretrained=False).model.to(device).eval()
+def generating_work(device: str, weights: torch.dtype, autocast: bool = False) -> Work:
+    model = DistilGpt2(pretrained=False).model.to(device, weights).eval()
     prompt = torch.randint(1, 50257, (1, PROMPT), device=device)
 
-    @torch.inference_mode()
-    def generate_from(ids: Tensor) -> None:
-        cache = None
+    # Under inference_mode, autocast would convert the weights again for each token.
+    @torch.no_grad()
+    @torch.autocast(device, torch.bfloat16, autocast)
+    def generate() -> None:
+        ids, cache = prompt, None
         for _ in range(GENERATED):
             result = model(ids, past_key_values=cache, use_cache=True)
             ids, cache = result.logits[:, -1:].argmax(-1), result.past_key_values
 
-    # The weights stay float32, as ours do.
-    return Work(lambda: torch.autocast(device, torch.bfloat16, bf16)(generate_from)(prompt))
+    return Work(generate)

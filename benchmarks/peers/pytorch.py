@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from peer_embedding import pooled_work
 from peer_images import RESNET9, SMALL_CNN, image_work
 from peer_kernels import KERNELS
 from peer_main_job import Form, main_job_work
-from peer_models import MODELS, OF_IMAGES, generating_work, model_work
+from peer_models import MODELS, OF_IMAGES, PRETRAINED, generating_work, model_work
 from peer_steps import MEDIUM, SMALL, step_work
 from peer_streaming import streaming_work
 from peer_timing import Work, measure
@@ -76,9 +77,14 @@ def transformer_cases(device: str, variant: str, graph: bool) -> list[Case]:
 def model_cases(device: str) -> list[Case]:
     works = [(name, "pytorch", partial(model_work, name, device)) for name in MODELS]
     works += [(name, "pytorch, channels last", partial(model_work, name, device, True)) for name in OF_IMAGES]
-    works.append(("generating", "pytorch", partial(generating_work, device, False)))
-    works.append(("generating bf16", "pytorch", partial(generating_work, device, True)))
-    return [Case("models", *work) for work in works]
+    works += [
+        ("generating", "pytorch", partial(generating_work, device, torch.float32)),
+        ("generating bf16", "pytorch", partial(generating_work, device, torch.float32, autocast=True)),
+        ("generating bf16", "pytorch, bf16 weights", partial(generating_work, device, torch.bfloat16)),
+    ]
+
+    has_their_code = find_spec("transformers") and find_spec("timm")
+    return [Case("models", *work) for work in works if has_their_code or work[0] not in PRETRAINED]
 
 
 def all_cases(device: str) -> list[Case]:

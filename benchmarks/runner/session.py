@@ -131,6 +131,10 @@ class Session:
             self.record.skipped.append(
                 "The peers: no PyTorch was found. Name a Python that has it with --python or TANDEM_PYTHON."
             )
+        elif not (self.has_module("transformers") and self.has_module("timm")):
+            self.record.skipped.append(
+                "The pretrained models' peers: the Python with PyTorch lacks transformers or timm."
+            )
 
     def runs_peers(self) -> bool:
         return self.has_pytorch and not self.record.quick

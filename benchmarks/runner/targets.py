@@ -106,6 +106,26 @@ def cpu_targets(figures: Figures) -> list[Target]:
     ]
 
 
+def model_targets(figures: Figures) -> list[Target]:
+    """Against PyTorch's fastest form."""
+    trained = [
+        "VAE",
+        "DCGAN",
+        "LSTM, words",
+        "LSTM, bytes",
+        "U-Net",
+        "Llama",
+        "DistilGPT-2",
+        "MiniLM",
+        "ResNet-18",
+    ]
+    works = {case: f"Step of {case}" for case in trained}
+    works |= {"generating": "Generating 32 tokens", "generating bf16": "Generating 32 tokens in bf16"}
+
+    peers = ["pytorch", "pytorch, channels last", "pytorch, bf16 weights"]
+    return [figures.against(work, case, 1, *peers) for case, work in works.items()]
+
+
 def streaming_targets(figures: Figures) -> list[Target]:
     resumed = figures.get(HUGE_DATASET, "resumed at 90%")
     peak = figures.get(programs.STREAMING_PEAK, "2 GB")
@@ -177,7 +197,11 @@ def product_targets(figures: Figures) -> list[Target]:
 def targets_of(record: Record) -> list[Target]:
     figures = Figures(record)
     if record.device == "cpu":
-        return cpu_targets(figures) + streaming_targets(figures)
+        return cpu_targets(figures) + model_targets(figures) + streaming_targets(figures)
     return (
-        step_targets(figures) + image_targets(figures) + bandwidth_targets(figures) + product_targets(figures)
+        step_targets(figures)
+        + image_targets(figures)
+        + model_targets(figures)
+        + bandwidth_targets(figures)
+        + product_targets(figures)
     )

@@ -85,6 +85,12 @@ struct ChannelNorm {
   TANDEM_HOST_DEVICE Value input_gradient(Value grad, Value x, Value mean_grad, Value mean_product) const {
     return weight * inverse_deviation * (grad - mean_grad - standardized(x) * mean_product);
   }
+
+  /// For GroupNorm. A group's channels differ in weight, so the means are of terms that include it.
+  TANDEM_HOST_DEVICE Value group_input_gradient(Value grad, Value x, Value mean_slope,
+                                                Value mean_product) const {
+    return inverse_deviation * (weight * grad - mean_slope - standardized(x) * mean_product);
+  }
 };
 
 /// All channels' parameters and statistics, as kernels take them.

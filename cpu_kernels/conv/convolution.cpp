@@ -38,38 +38,36 @@ class UnfoldedConvolution {
   }
 
   void forward(const float* bias) const {
-    const Tensor transposed = empty({patch_size_, all_filters_});
-    float* const weight = transposed.data<float>();
-    transpose(weight, all_filters_, weight_, patch_size_, all_filters_, patch_size_);
+    const auto weights = packed_weights(/*transposed=*/true);
 
     in_parts(pixels_, [&](int64_t, int64_t begin, int64_t end, float* patches) {
       for_each_block(begin, end, [&](Block block) {
         unfold(patches, block);
-        multiply_tiled({.m = block.rows,
-                        .n = filters_,
-                        .k = patch_size_,
-                        .a = {patches, patch_size_, 1},
-                        .b = {weight + block.group * filters_, all_filters_, 1},
-                        .out = output_of(block),
-                        .out_stride = all_filters_,
-                        .bias = bias ? bias + block.group * filters_ : nullptr});
+        weights[block.group].multiply({.m = block.rows,
+                                       .n = filters_,
+                                       .k = patch_size_,
+                                       .a = {patches, patch_size_, 1},
+                                       .out = output_of(block),
+                                       .out_stride = all_filters_,
+                                       .bias = bias ? bias + block.group * filters_ : nullptr});
       });
     });
   }
 
   /// Windows overlap, so each thread takes whole images.
   void input_gradient() const {
+    const auto weights = packed_weights(/*transposed=*/false);
+
     in_parts(windows_.images, [&](int64_t, int64_t begin, int64_t end, float* patches) {
       int64_t cleared = begin;
 
       for_each_block(begin * windows_.output_pixels(), end * windows_.output_pixels(), [&](Block block) {
-        multiply_tiled({.m = block.rows,
-                        .n = patch_size_,
-                        .k = filters_,
-                        .a = {output_of(block), all_filters_, 1},
-                        .b = {weight_ + block.group * filters_ * patch_size_, patch_size_, 1},
-                        .out = patches,
-                        .out_stride = patch_size_});
+        weights[block.group].multiply({.m = block.rows,
+                                       .n = patch_size_,
+                                       .k = filters_,
+                                       .a = {output_of(block), all_filters_, 1},
+                                       .out = patches,
+                                       .out_stride = patch_size_});
 
         for (; cleared * windows_.output_pixels() < block.first + block.rows; ++cleared) {
           clear_input(input_, windows_, cleared);
@@ -83,12 +81,12 @@ class UnfoldedConvolution {
   /// that vectors run along the filters, of which even a first layer has many.
   void weight_gradient() const {
     const int64_t size = patch_size_ * all_filters_;
-    const Tensor sums_of_parts = zeros({parts_, size});
-    const Tensor terms_of_parts = empty({parts_, size});
+    const Tensor sums_of_parts = empty({parts_, size});
     float* const total = sums_of_parts.data<float>();
 
     in_parts(pixels_, [&](int64_t part, int64_t begin, int64_t end, float* patches) {
-      float* const terms = terms_of_parts.data<float>() + part * size;
+      float* const sums = total + part * size;
+      if (begin == end) std::fill_n(sums, size, 0.f);
 
       for_each_block(begin, end, [&](Block block) {
         unfold(patches, block);
@@ -97,21 +95,42 @@ class UnfoldedConvolution {
                         .k = block.rows,
                         .a = {patches, 1, patch_size_},
                         .b = {output_of(block), all_filters_, 1},
-                        .out = terms + block.group * filters_,
-                        .out_stride = all_filters_});
-        if (block.group == groups_ - 1) add(total + part * size, terms, size);
+                        .out = sums + block.group * filters_,
+                        .out_stride = all_filters_},
+                       /*accumulate=*/block.first > begin);
       });
     });
 
-    for (int64_t part = 1; part < parts_; ++part) {
-      add(total, total + part * size, size);
-    }
-    transpose(weight_, patch_size_, total, all_filters_, patch_size_, all_filters_);
+    // A band at a time, while it is in the cache.
+    constexpr int64_t band = 16;
+    parallel_for(divide_up(patch_size_, band), band * all_filters_ * parts_, [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin * band; first < end * band; first += band) {
+        const int64_t rows = std::min(band, patch_size_ - first);
+        float* const sums = total + first * all_filters_;
+
+        for (int64_t part = 1; part < parts_; ++part) {
+          add(sums, sums + part * size, rows * all_filters_);
+        }
+        transpose(weight_ + first, patch_size_, sums, all_filters_, rows, all_filters_);
+      }
+    });
   }
 
  private:
   /// The size of a block of patches, which shares the second cache with the weights and the result.
   static constexpr int64_t cached_floats = 1 << 15;
+
+  /// For each group, [filters, patch] or its transpose.
+  PooledVector<PackedFactor> packed_weights(bool transposed) const {
+    PooledVector<PackedFactor> weights;
+
+    for (int group = 0; group < groups_; ++group) {
+      const Matrix own = {weight_ + group * filters_ * patch_size_, patch_size_, 1};
+      weights.push_back(transposed ? PackedFactor(own.transposed(), patch_size_, filters_)
+                                   : PackedFactor(own, filters_, patch_size_));
+    }
+    return weights;
+  }
 
   int64_t image_size() const { return int64_t{windows_.input_pixels()} * windows_.channels; }
   float* output_of(Block block) const {

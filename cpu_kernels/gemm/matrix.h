@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include <tandem/core/tensor.h>
+
 namespace tandem::detail::cpu {
 
 /// Floats with two strides, of which at least one is 1.
@@ -52,5 +54,17 @@ struct MatrixProduct {
 /// Our own kernel, on the calling thread, with the epilogue fused. Needs k > 0. With `accumulate`, the
 /// product is added to what `out` holds.
 void multiply_tiled(const MatrixProduct& product, bool accumulate = false);
+
+/// A right factor that many products share, laid out once as the tiled kernel reads it.
+class PackedFactor {
+ public:
+  PackedFactor(Matrix b, int64_t k, int64_t n);
+
+  /// As `multiply_tiled`, with this in place of `product.b`.
+  void multiply(const MatrixProduct& product) const;
+
+ private:
+  Tensor panels_;
+};
 
 }  // namespace tandem::detail::cpu

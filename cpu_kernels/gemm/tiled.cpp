@@ -1,3 +1,5 @@
+#include <tandem/core/factories.h>
+
 #include "../parallel.h"
 #include "../transpose.h"
 #include "epilogue.h"
@@ -89,20 +91,21 @@ void multiply_panel(const MatrixProduct& panel, bool accumulate) {
   multiply_tiles<vectors>(panel, last_count, accumulate);
 }
 
+/// Copies b [k, n] into rows that are `stride` apart, which is a multiple of the lanes.
+void pack_panel(float* packed, int64_t stride, Matrix b, int64_t k, int64_t n) {
+  if (b.column_stride != 1) return transpose(packed, stride, b.values, b.column_stride, n, k);
+
+  for (int64_t row = 0; row < k; ++row) {
+    const float* from = b.at(row, 0);
+    for_each_vector(0, n,
+                    [&](int64_t i, auto count) { store(packed + row * stride + i, load(from + i, count)); });
+  }
+}
+
 [[gnu::noinline]] void pack_and_multiply_panel(MatrixProduct panel, bool accumulate) {
   alignas(64) float packed[panel_depth * panel_width];
   const int64_t stride = divide_up(panel.n, lanes) * lanes;
-
-  if (panel.b.column_stride == 1) {
-    for (int64_t row = 0; row < panel.k; ++row) {
-      const float* from = panel.b.at(row, 0);
-      for_each_vector(0, panel.n, [&](int64_t i, auto count) {
-        store(packed + row * stride + i, load(from + i, count));
-      });
-    }
-  } else {
-    transpose(packed, stride, panel.b.values, panel.b.column_stride, panel.n, panel.k);
-  }
+  pack_panel(packed, stride, panel.b, panel.k, panel.n);
 
   for (int64_t row = 0; panel.rounds_b && row < panel.k; ++row) {
     float* values = packed + row * stride;
@@ -128,14 +131,9 @@ int64_t longest_depth(Matrix a) {
   return std::clamp(steps / lanes * lanes, panel_depth / 4, panel_depth);
 }
 
-}  // namespace
-
-void multiply_tiled(const MatrixProduct& product, bool accumulate) {
-  const bool pack = product.rounds_b || product.b.column_stride != 1 ||
-                    (product.m > rows_worth_packing && product.n > panel_width);
-  if (!pack && product.n <= panel_width && product.k <= panel_depth)
-    return multiply_panel(product, accumulate);
-
+/// Calls `function(panel, its first step of k, its first column)`. Only the last steps have the epilogue.
+template <class Function>
+void for_each_panel(const MatrixProduct& product, const Function& function) {
   const int64_t height = even_piece(product.m, block_rows, tile_rows);
   const int64_t depth = even_piece(product.k, longest_depth(product.a), lanes);
 
@@ -147,17 +145,50 @@ void multiply_tiled(const MatrixProduct& product, bool accumulate) {
         MatrixProduct panel = product.block(row, rows, column, std::min(panel_width, product.n - column));
         panel.k = std::min(depth, product.k - step);
         panel.a = panel.a.from(0, step);
-        panel.b = panel.b.from(step, 0);
 
         if (step + panel.k < product.k) {
           panel.bias = panel.mask = nullptr;
           panel.relu = false;
         }
-        const bool adds = accumulate || step > 0;
-        pack ? pack_and_multiply_panel(panel, adds) : multiply_panel(panel, adds);
+        function(panel, step, column);
       }
     }
   }
+}
+
+}  // namespace
+
+void multiply_tiled(const MatrixProduct& product, bool accumulate) {
+  const bool pack = product.rounds_b || product.b.column_stride != 1 ||
+                    (product.m > rows_worth_packing && product.n > panel_width);
+  if (!pack && product.n <= panel_width && product.k <= panel_depth)
+    return multiply_panel(product, accumulate);
+
+  for_each_panel(product, [=](MatrixProduct panel, int64_t step, int64_t) {
+    panel.b = panel.b.from(step, 0);
+    const bool adds = accumulate || step > 0;
+    pack ? pack_and_multiply_panel(panel, adds) : multiply_panel(panel, adds);
+  });
+}
+
+PackedFactor::PackedFactor(Matrix b, int64_t k, int64_t n)
+    : panels_(empty({divide_up(n, panel_width), k, panel_width})) {
+  float* panels = panels_.data<float>();
+
+  parallel_for(panels_.size(0), k * panel_width, [=](int64_t begin, int64_t end) {
+    for (int64_t column = begin * panel_width; column < end * panel_width; column += panel_width) {
+      pack_panel(panels + column * k, panel_width, b.from(0, column), k, std::min(panel_width, n - column));
+    }
+  });
+}
+
+void PackedFactor::multiply(const MatrixProduct& product) const {
+  const float* panels = panels_.data<float>();
+
+  for_each_panel(product, [&](MatrixProduct panel, int64_t step, int64_t column) {
+    panel.b = {panels + column * product.k + step * panel_width, panel_width, 1};
+    multiply_panel(panel, step > 0);
+  });
 }
 
 }  // namespace tandem::detail::cpu

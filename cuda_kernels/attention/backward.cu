@@ -124,10 +124,11 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
   typename Tiles::Sums value_sums = {};
 
   const auto add_head = [&](unsigned head) {
-    const Scoring scoring = task.scoring_of(head);
     const int64_t first_summary = int64_t{head} * Tiles::blocks_for(task.query.length()) * Tiles::held_rows;
 
     const auto add_queries = [&](auto& queries, auto& grad_out, int first_query) {
+      // Made again for each tile, since there are no registers to keep it in.
+      const Scoring scoring = task.scoring_of(head);
       const auto of_pair = [&](const auto* all, int pair) {
         return load<2>(all + first_summary + first_query + Scores::column_of(pair));
       };
@@ -140,6 +141,7 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
         return weights;
       };
 
+      Scores slopes = dropped(WarpProducts<T>::dots(values, grad_out));
       Scores softmax = WarpProducts<T>::dots(keys, queries);
       softmax.for_each([&](float& score, int) { score = scoring.scaled(score); });
       if (scoring.mask.first) {
@@ -154,20 +156,19 @@ __global__ void __launch_bounds__(Tiling<T, Width>::threads, blocks_per_sm)
         score = normalizer.share * power_of_two(score - normalizer.shift);
       });
 
-      if (task.is_causal && first_query < first + Tiles::held_rows) {
+      if (scoring.is_causal && first_query < first + Tiles::held_rows) {
         softmax.for_each_at(first, first_query, [](float& weight, int key, int query) {
           if (query < key) weight = 0;
         });
       }
-      Scores weights = dropped(softmax);
-      WarpProducts<T>::add_weighted(value_sums, weights, grad_out);
-
-      Scores slopes = dropped(WarpProducts<T>::dots(values, grad_out));
       Scores::for_each_place([&](int half, int pair, int side) {
         float& slope = slopes.at(half, pair, side);
         slope = softmax.at(half, pair, side) * (slope - of_pair(summaries.expected, pair)[side]);
       });
       WarpProducts<T>::add_weighted(key_sums, slopes, queries);
+
+      Scores weights = dropped(softmax);
+      WarpProducts<T>::add_weighted(value_sums, weights, grad_out);
     };
 
     Tiles::pass_over(shared.passing, task.query[head], grads.out[head], task.is_causal ? first : 0,

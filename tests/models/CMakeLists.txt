@@ -1,5 +1,6 @@
 tandem_suite(models)
 target_include_directories(models_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+tandem_cuda_test(models.2-gpus GPUS 2 COMMAND models_tests --device=cuda "--test-case=*ranks*")
 
 # These download models, and compare with transformers and timm.
 if(NOT TANDEM_SANITIZE)

@@ -88,6 +88,11 @@ TEST_CASE("retain_grad keeps an intermediate's gradient, before the mask of a Re
   CHECK_EQUAL(hidden.grad(), tensor({3, 4}));
   CHECK_EQUAL(view.grad(), tensor({0, 1}).unsqueeze(0));
   CHECK_EQUAL(x.grad(), tensor({0, 4}));
+
+  Tensor changed = x * 2;
+  autograd::retain_grad(changed);
+  sum(changed *= 3).backward();
+  CHECK_EQUAL(changed.grad(), ones({2}));
   CHECK_ERROR(autograd::retain_grad(ones({1})), "does not require grad");
 }
 

@@ -158,6 +158,14 @@ const Case model_ops[] = {
      [](In x) { return cross_entropy(x[0], x[1], {.label_smoothing = 0.1, .weight = class_weights()}); }},
     {"cross_entropy_soft_tokens",
      [](In x) { return cross_entropy(x[0], x[1], {.reduction = Reduction::none}); }},
+
+    {"pad_circular_cropped", [](In x) { return pad(x[0], {-1, 2}, {.mode = PadMode::circular}); }},
+    {"normalize_root", [](In x) { return normalize(x[0], {.p = 0.5, .dim = 0}); }},
+    {"linear_unchanged",
+     [](In x) { return interpolate(x[0], {.scale_factor = 1.1, .mode = Interpolation::linear}); }},
+    {"nearest_unchanged", [](In x) { return interpolate(x[0], {.scale_factor = 1.1}); }},
+    {"group_norm_wide", [](In x) { return group_norm(x[0], 1, x[1], x[2]); }},
+    {"group_norm_rows", [](In x) { return group_norm(x[0], 2); }},
 };
 // clang-format on
 

@@ -136,6 +136,20 @@ TEST_CASE("with a cache, pieces of a sequence give what the whole does, also in 
   CHECK_ERROR(attention(x.slice(0, 0, 1), {.cache = &cache}), "cannot join");
 }
 
+TEST_CASE("cross-attention reads a cache without adding to it") {
+  const Tensor memory = Generator(3).normal({2, 5, 40}).to(device());
+  const Tensor query = memory.slice(1, 0, 2), none = memory.slice(1, 0, 0);
+  KeyValueCache cache(5, device());
+
+  CHECK_EQUAL(scaled_dot_product_attention(query, none, none, {.cache = &cache}), zeros(query.shape()));
+  const Tensor expected = scaled_dot_product_attention(query, memory, memory);
+
+  for (const Tensor& added : {memory, none})
+    CHECK_CLOSE(scaled_dot_product_attention(query, added, added, {.cache = &cache}), expected, 1e-6);
+  CHECK_ERROR(scaled_dot_product_attention(query, none, none, {.is_causal = true, .cache = &cache}),
+              "a new key for each");
+}
+
 TEST_CASE("masks, heads and caches that do not fit are refused") {
   const Tensor x = ones({2, 4, 3, 6}, here());
   const Tensor fewer = x.slice(1, 0, 2);

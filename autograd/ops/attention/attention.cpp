@@ -72,7 +72,7 @@ class SavedAttention {
 /// The options' mask as kernels take it, for a `query` and so many keys. Only what differs is ever written
 /// out.
 Tensor additive_mask(const AttentionOptions& options, const Tensor& query, int64_t keys) {
-  Tensor mask = options.mask;
+  Tensor mask = options.mask.get();
   if (!mask.defined()) return {};
 
   check_same_device(attention_op, query, mask);
@@ -142,7 +142,8 @@ AttentionTensors unpacked(const Tensor& packed, const Tensor& out, int64_t heads
           .out = heads_within(out, heads)};
 }
 
-void check_shapes(const Tensor& query, const Tensor& key, const Tensor& value, bool enable_gqa) {
+void check_shapes(const Tensor& query, const Tensor& key, const Tensor& value,
+                  const AttentionOptions& options) {
   if (query.dim() < 2 || query.size(-1) == 0)
     fail(attention_op, ": query ", query.shape(), " is not [..., queries, width]");
   if (key.shape() != value.shape())
@@ -153,13 +154,16 @@ void check_shapes(const Tensor& query, const Tensor& key, const Tensor& value, b
 
   const bool has_fewer_heads = key.dim() == query.dim() && key.dim() > 2 && key.size(-3) > 0 &&
                                key.size(-3) < query.size(-3) && query.size(-3) % key.size(-3) == 0;
-  if (has_fewer_heads && enable_gqa) expected.end()[-3] = key.size(-3);
+  if (has_fewer_heads && options.enable_gqa) expected.end()[-3] = key.size(-3);
 
   if (key.shape() != expected) {
     fail(attention_op, ": query ", query.shape(), " needs key ", expected, ", not ", key.shape(),
-         has_fewer_heads && !enable_gqa ? "; for grouped-query attention, set enable_gqa" : "");
+         has_fewer_heads && !options.enable_gqa ? "; for grouped-query attention, set enable_gqa" : "");
   }
-  if (key.size(-2) == 0 && query.size(-2) > 0)
+  if (options.cache && options.is_causal && key.size(-2) != query.size(-2))
+    fail(attention_op, ": with a cache and is_causal, query ", query.shape(),
+         " needs a new key for each query, not ", key.shape());
+  if (key.size(-2) == 0 && query.size(-2) > 0 && !options.cache)
     fail(attention_op, ": query ", query.shape(), " has no keys to attend to");
 }
 
@@ -174,8 +178,8 @@ Tensor detail::attend(const Tensor& query, const Tensor& key, const Tensor& valu
                       const AttentionOptions& options, uint64_t layer) {
   const DType of_scores = product_dtype(attention_op, query, key);
   const DType dtype = product_dtype(attention_op, key, value) == of_scores ? of_scores : DType::float32;
-  check_shapes(query, key, value, options.enable_gqa);
-  check_cache_use(options, {query, key, value, options.mask});
+  check_shapes(query, key, value, options);
+  check_cache_use(options, {query, key, value, options.mask.get()});
 
   const Tensor q = query.to(dtype), k = key.to(dtype), v = value.to(dtype);
   const Tensor out = empty(q.shape(), q.options());
@@ -202,7 +206,7 @@ Tensor detail::attend(const Tensor& query, const Tensor& key, const Tensor& valu
 
 Tensor detail::self_attention(const Tensor& packed, int64_t heads, const AttentionOptions& options,
                               uint64_t layer) {
-  check_cache_use(options, {packed, options.mask});
+  check_cache_use(options, {packed, options.mask.get()});
 
   const Tensor out = empty({packed.size(0), packed.size(1), packed.size(2) / 3}, packed.options());
   AttentionTensors tensors = unpacked(packed.detach().contiguous(), out, heads);

@@ -18,6 +18,8 @@ using namespace detail;
 namespace {
 
 Tensor resized(const Tensor& x, int64_t dim, int64_t size, const InterpolateOptions& options) {
+  if (size == x.size(dim)) return x.clone();
+
   const int64_t last = x.size(dim) - 1;
   const Tensor outputs = arange(size, x.device()).to(DType::float32);
   const double step =

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <tandem/autograd/debugging.h>
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/autograd/math_ops.h>
@@ -46,7 +47,13 @@ Tensor& assign(const char* name, MapOp kind, Tensor (*out_of_place)(Operand, Ope
   const Operand inputs[] = {a, b};
 
   // Rebinding a parameter would cut it off from its module and optimizer; `update` refuses it.
-  if (must_record(inputs) && !(a.requires_grad() && leaf_of(a))) return a = out_of_place(a, b);
+  if (must_record(inputs) && !(a.requires_grad() && leaf_of(a))) {
+    const bool retains = a.requires_grad() && vertex_of(a)->watch && vertex_of(a)->watch->retains;
+    a = out_of_place(a, b);
+
+    if (retains) retain_grad(a);
+    return a;
+  }
 
   update(name, kind, a, b);
   return a;

@@ -25,6 +25,11 @@ int64_t within_matrix(int64_t diagonal, const Tensor& x) {
   return std::clamp(diagonal, -x.size(-2), x.size(-1));
 }
 
+/// Takes away the amounts that are negative.
+Tensor cropped(const Tensor& x, int64_t dim, int64_t before, int64_t after) {
+  return x.slice(dim, std::max<int64_t>(-before, 0), x.size(dim) + std::min<int64_t>(after, 0));
+}
+
 Tensor pad_with_value(Tensor x, const Shape& amounts, double value) {
   Shape shape = x.shape();
   Shape start;
@@ -32,8 +37,7 @@ Tensor pad_with_value(Tensor x, const Shape& amounts, double value) {
 
   for (int64_t pair = 0, dim = x.dim() - 1; pair < std::ssize(amounts); pair += 2, --dim) {
     const int64_t before = amounts[pair], after = amounts[pair + 1];
-    if (before < 0 || after < 0)
-      x = x.slice(dim, std::max<int64_t>(-before, 0), shape[dim] + std::min<int64_t>(after, 0));
+    if (before < 0 || after < 0) x = cropped(x, dim, before, after);
 
     start[dim] = std::max<int64_t>(before, 0);
     shape[dim] += before + after;
@@ -51,6 +55,11 @@ Tensor pad_with_value(Tensor x, const Shape& amounts, double value) {
 }
 
 Tensor pad_with_own(const Tensor& x, int64_t dim, int64_t before, int64_t after, PadMode mode) {
+  // What is cropped does not come round again.
+  if (mode == PadMode::circular && std::min(before, after) < 0)
+    return pad_with_own(cropped(x, dim, before, after), dim, std::max<int64_t>(before, 0),
+                        std::max<int64_t>(after, 0), mode);
+
   const int64_t size = x.size(dim);
   const int64_t most = mode == PadMode::reflect                 ? size - 1
                        : mode == PadMode::circular || size == 0 ? size

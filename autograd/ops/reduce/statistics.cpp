@@ -17,11 +17,16 @@ Tensor widened(const char* op, const Tensor& x) {
   return x.to(DType::float32);
 }
 
-/// The root's slope at 0 is infinite, and is taken as 0.
-Tensor root_of(const Tensor& x, double degree) {
+/// For x that is not negative. The slope at 0, which is infinite for a root, is taken as 0.
+Tensor power_of(const Tensor& x, double exponent) {
   const Tensor is_zero = x == 0;
   const Tensor positive = where(is_zero, 1, x);
-  return where(is_zero, 0, degree == 2 ? sqrt(positive) : pow(positive, 1 / degree));
+  return where(is_zero, 0, exponent == 0.5 ? sqrt(positive) : pow(positive, exponent));
+}
+
+Tensor norm_of(const Tensor& x, const Shape& dims, double p) {
+  if (std::isinf(p)) return amax(abs(x), dims, /*keepdim=*/true);
+  return power_of(sum(p == 2 ? x * x : power_of(abs(x), p), dims, /*keepdim=*/true), 1 / p);
 }
 
 Tensor variance_of(const char* op, const Tensor& input, const Shape& dims, const VarianceOptions& options) {
@@ -41,7 +46,7 @@ Tensor var(const Tensor& x, const Shape& dims, const VarianceOptions& options) {
 }
 
 Tensor stddev(const Tensor& x, const Shape& dims, const VarianceOptions& options) {
-  return root_of(variance_of("stddev", x, dims, options), 2).to(x.dtype());
+  return power_of(variance_of("stddev", x, dims, options), 0.5).to(x.dtype());
 }
 
 Tensor logsumexp(const Tensor& input, const Shape& dims, bool keepdim) {
@@ -62,10 +67,7 @@ Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
     fail("normalize: p and eps must be positive, but are ", options.p, " and ", options.eps);
   if (x.numel() == 0) return input.clone();
 
-  const Tensor norm = std::isinf(options.p)
-                          ? amax(abs(x), dims, true)
-                          : root_of(sum(pow(options.p == 2 ? x : abs(x), options.p), dims, true), options.p);
-  return (x / clamp(norm, options.eps)).to(input.dtype());
+  return (x / clamp(norm_of(x, dims, options.p), options.eps)).to(input.dtype());
 }
 
 }  // namespace tandem

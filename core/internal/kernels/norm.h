@@ -45,6 +45,19 @@ struct RunningStatistics {
   float momentum, epsilon;
 };
 
+/// Group normalisation of floating `input` [samples, pixels, channels], not empty. The others are float32.
+struct GroupNorm {
+  Tensor input;
+  Tensor weight, bias;  ///< [channels]
+  int64_t groups;
+  float eps;
+
+  /// Written by forward: [samples, channels], where each channel has its group's.
+  Tensor mean, inverse_deviation;
+
+  int64_t group_channels() const { return input.size(2) / groups; }
+};
+
 class NormKernels {
  public:
   virtual ~NormKernels() = default;
@@ -68,6 +81,12 @@ class NormKernels {
   /// `grad_in` is optional. `was_measured` says that the statistics are the input's own, and so vary with it.
   virtual void batch_norm_backward(const Tensor& grad_in, const Tensor& grad_weight, const Tensor& grad_bias,
                                    const Tensor& grad_out, const BatchNorm& norm, bool was_measured) = 0;
+
+  virtual void group_norm(const Tensor& out, const GroupNorm& norm) = 0;
+
+  /// `of_samples`, float32 [samples, 2, channels], gets each one's gradient of the weight and of the bias.
+  virtual void group_norm_backward(const Tensor& grad_in, const Tensor& of_samples, const Tensor& grad_out,
+                                   const GroupNorm& norm) = 0;
 };
 
 }  // namespace tandem::detail

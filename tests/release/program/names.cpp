@@ -4,7 +4,12 @@
 
 namespace {
 const tandem::Tensor y0, y1, gamma, index;
-}
+
+// And its options were literal types.
+constexpr tandem::AttentionOptions causal = {.is_causal = true};
+constexpr tandem::CrossEntropyOptions smoothed = {.label_smoothing = 0.1};
+static_assert(causal.is_causal && smoothed.label_smoothing > 0);
+}  // namespace
 
 bool names_are_free() {
   return !y0.defined() && !y1.defined() && !gamma.defined() && !index.defined();
