@@ -2,8 +2,10 @@
 #include <tandem/autograd/internal/anomalies.h>
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/autograd/internal/node.h>
+#include <tandem/autograd/internal/seed_weight.h>
 #include <tandem/autograd/math_ops.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem {
 
@@ -37,19 +39,25 @@ HookHandle add_gradient_hook(const Tensor& tensor, Hook hook) {
   return watch_of("register_hook", tensor).hooks.add(std::move(hook), /*lasts=*/leaf != nullptr);
 }
 
-Tensor Vertex::watched(Tensor gradient) {
+Tensor Vertex::watched(const Tensor& gradient) {
+  Tensor weight = SeedWeight::current();
+  if (weight.defined()) weight = where(weight == 0, 1, weight).reshape({}).to(options_.device);
+
   // A copy, since other ops may share the gradient, and a hook may write to it.
-  if (watch->hooks.any()) gradient = watch->hooks.run({}, gradient.clone());
+  const Tensor shown = weight.defined() ? converted(gradient / weight) : gradient.clone();
+  const uint64_t version = version_of(shown);
+  const Tensor result = watch->hooks.run({}, shown);
 
-  if (gradient.shape() != shape_ || gradient.device() != options_.device) {
+  if (result.shape() != shape_ || result.device() != options_.device) {
     fail("register_hook: a hook turned the gradient ", shape_, " on ", options_.device, " into ",
-         gradient.shape(), " on ", gradient.device());
+         result.shape(), " on ", result.device());
   }
-  gradient = converted(gradient);
-
   if (watch->retains)
-    watch->retained = watch->retained.defined() ? watch->retained + gradient : gradient.clone();
-  return gradient;
+    watch->retained = converted(watch->retained.defined() ? watch->retained + result : result.clone());
+
+  // Only looking changes no bit.
+  if (result.is_same(shown) && version_of(shown) == version) return gradient;
+  return converted(weight.defined() ? result * weight : result);
 }
 
 bool has_nan(const Tensor& tensor) {
@@ -64,8 +72,8 @@ void check_for_anomaly(const char* op, std::span<const Tensor> results, std::spa
 
     for (const Operand& input : inputs) {
       if (has_nan(input.tensor())) {
-        fail("anomaly: ", op, " was given NaN in its input ", input.tensor().shape(),
-             ", which came from the data, a parameter or a write in place");
+        fail("anomaly: ", op, " was given NaN in its input ", &input - inputs.data(), ", the tensor ",
+             input.tensor().shape(), ", which came from the data, a parameter or a write in place");
       }
     }
     fail("anomaly: ", op, " gave NaN in its result ", result.shape());

@@ -33,12 +33,10 @@ Tensor isfinite(const Tensor& x);
 Tensor floor_divide(const Tensor& a, Operand b);
 Tensor operator%(Operand a, Operand b);
 
-// On the bits of integers. &, | and ~ of tensors are in ops.h. All but the shifts take booleans too.
+// On the bits of integers, as is ~. All but the shifts take booleans too.
 
-Tensor operator&(const Tensor& a, double b);
-Tensor operator&(double a, const Tensor& b);
-Tensor operator|(const Tensor& a, double b);
-Tensor operator|(double a, const Tensor& b);
+Tensor operator&(Operand a, Operand b);
+Tensor operator|(Operand a, Operand b);
 Tensor operator^(Operand a, Operand b);
 Tensor operator<<(Operand a, Operand b);
 Tensor operator>>(Operand a, Operand b);

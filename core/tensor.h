@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
@@ -148,13 +149,22 @@ class Operand {
   Operand(const Tensor& tensor) : tensor_(tensor), is_tensor_(true) {}
   Operand(double number) : number_(number) {}
 
+  template <std::integral Integer>
+  requires(sizeof(Integer) == 8) Operand(Integer number)
+      : rest_(number / (Integer{1} << 53) == 0 ? 0 : static_cast<int>(number % 2048)),
+        number_(static_cast<double>(number - rest_)) {}
+
   bool is_tensor() const { return is_tensor_; }
   const Tensor& tensor() const { return tensor_; }
   double number() const { return number_; }
 
+  /// What `number` lacks of an integer that has more bits than a double.
+  int rest() const { return rest_; }
+
  private:
   Tensor tensor_;
   bool is_tensor_ = false;
+  int rest_ = 0;
   double number_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ namespace tandem::nn {
 /// Applies modules one after another.
 class Sequential : public Observable {
  public:
+  using SequentialStep = std::function<Tensor(const Tensor&)>;
+
   template <class... Layers>
   explicit Sequential(Layers... layers) {
     (append(std::move(layers)), ...);
@@ -35,10 +38,12 @@ class Sequential : public Observable {
 
   int64_t size() const { return std::ssize(*steps_); }
 
-  /// One step, to call.
-  const std::function<Tensor(const Tensor&)>& operator[](int64_t index) const {
-    return (*steps_)[position(index)];
-  }
+  // The steps, to call.
+
+  const SequentialStep& operator[](int64_t index) const { return (*steps_)[position(index)]; }
+
+  const SequentialStep* begin() const { return steps_->data(); }
+  const SequentialStep* end() const { return begin() + size(); }
 
   /// One step's module, as in `model.at<nn::Linear>(-1).weight`.
   template <class Layer = Module>
@@ -49,8 +54,7 @@ class Sequential : public Observable {
  private:
   int64_t position(int64_t index) const { return detail::checked_position("Sequential", index, size()); }
 
-  using SequentialSteps = std::vector<std::function<Tensor(const Tensor&)>>;
-  detail::UniqueState<SequentialSteps> steps_ = std::make_unique<SequentialSteps>();
+  detail::UniqueState<std::vector<SequentialStep>> steps_ = std::make_unique<std::vector<SequentialStep>>();
 };
 
 /// Modules of one type, or of types derived from it, that its owner calls as it likes:
@@ -61,10 +65,18 @@ template <class Child = Module>
 class ModuleList : public Module {
  public:
   struct Iterator {
-    Child* const* place;
+    using iterator_category = std::bidirectional_iterator_tag;
+    using value_type = Child;
+    using difference_type = std::ptrdiff_t;
+
+    Child* const* place = nullptr;
 
     Child& operator*() const { return **place; }
+    Child* operator->() const { return *place; }
     Iterator& operator++() { return *this = {place + 1}; }
+    Iterator& operator--() { return *this = {place - 1}; }
+    Iterator operator++(int) { return {place++}; }
+    Iterator operator--(int) { return {place--}; }
     bool operator==(const Iterator&) const = default;
   };
 

@@ -23,12 +23,18 @@ Shape without_dim(Shape shape, int64_t dim) {
 /// Checks a loss's scores and class weights. It shows any tensor shaped like the scores as rows of classes.
 class ClassRows {
  public:
-  ClassRows(const char* op, const Tensor& scores, const Tensor& targets, const Tensor& weight, int64_t dim)
+  ClassRows(const char* op, const Tensor& scores, const Tensor& targets, const Tensor& weight,
+            std::optional<int64_t> dim)
       : op_(op), shape_(scores.shape()) {
     check_floating(op, "logits", scores);
     check_same_device(op, scores, targets);
-    if (scores.dim() > 0) dim_ = checked_dim(op, dim, scores.dim(), shape_);
+    if (scores.dim() > 0) dim_ = checked_dim(op, dim.value_or(-1), scores.dim(), shape_);
     if (scores.dim() == 0 || shape_[dim_] == 0) fail(op, ": logits ", shape_, " are not [samples, classes]");
+
+    const bool fit_either_way =
+        scores.dim() > 3 && (targets.shape() == shape_ || samples() == without_dim(shape_, 1));
+    if (fit_either_way && !dim)
+      fail(op, ": logits ", shape_, " may have their classes second or last; give {.dim = 1} or {.dim = -1}");
     if (!weight.defined()) return;
 
     check_floating(op, "weight", weight);

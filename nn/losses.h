@@ -49,7 +49,8 @@ struct CrossEntropyOptions {
   /// `GradientSync::backward`.
   OptionalTensor weight = {};
 
-  int64_t dim = -1;  ///< Where the classes are. PyTorch has them at 1, as in [N, classes, height, width].
+  /// Where the classes are: by default last. PyTorch has them at 1, as in [N, classes, height, width].
+  std::optional<int64_t> dim = {};
 };
 
 /// logits [..., classes] against int32 or int64 labels [...], or against floating probabilities [...,
@@ -60,7 +61,7 @@ struct NLLOptions {
   Reduction reduction = Reduction::mean;
   std::optional<int64_t> ignore_index = {};
   OptionalTensor weight = {};
-  int64_t dim = -1;
+  std::optional<int64_t> dim = {};
 };
 
 /// The same for logarithms of probabilities, such as those of `log_softmax`, and integer labels.

@@ -63,6 +63,9 @@ class Module : public Stateful {
     refuse_type(name, found, typeid(Child));
   }
 
+  /// The parameter of a dotted name, as in `lstm.get_parameter("weight_hh_l0")`.
+  Tensor get_parameter(const std::string& name) const;
+
   /// Sets the mode of this module and its children, which BatchNorm and Dropout follow. A new module trains.
   void train(bool training = true);
   void eval() { train(false); }

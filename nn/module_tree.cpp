@@ -87,6 +87,16 @@ Module& Module::find_submodule(const std::string& name) const {
        names.empty() ? "" : ", only ", names);
 }
 
+Tensor Module::get_parameter(const std::string& name) const {
+  NamedTensors all;
+  collect("", Kind::parameters, all);
+
+  const auto found = std::ranges::find(all, name, &NamedTensor::name);
+  if (found == all.end())
+    fail("get_parameter: ", plain_name(typeid(*this)), " has no parameter '", name, "'");
+  return found->tensor;
+}
+
 void Module::refuse_type(const std::string& name, const Module& found, const std::type_info& wanted) {
   fail("get_submodule: '", name, "' is of the type ", plain_name(typeid(found)), ", not ",
        plain_name(wanted));

@@ -31,7 +31,7 @@ class Observable : public Module {
  public:
   /// Calls `hook(input, output)` after each call. If it returns a tensor, that becomes the output.
   template <class Function>
-  HookHandle register_forward_hook(Function hook) {
+  HookHandle register_forward_hook(Function hook) const {
     const auto adapted = [hook](const Tensor& input, const Tensor& output) mutable {
       return detail::result_if_any(hook, input, output);
     };
@@ -46,7 +46,7 @@ class Observable : public Module {
   }
 
  private:
-  detail::Hooks forward_hooks_;
+  mutable detail::Hooks forward_hooks_;
 };
 
 }  // namespace tandem::nn

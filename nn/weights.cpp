@@ -22,13 +22,18 @@ std::string renamed(std::string name, const std::vector<Renaming>& renamings) {
   return name;
 }
 
-StateDict adapted(const StateDict& state, const LoadOptions& options) {
+StateDict adapted(const StateDict& state, const StateDict& own, const LoadOptions& options) {
   StateDict result = {.metadata = state.metadata};
   std::map<std::string, std::string> stored_as;
 
   for (const auto& [stored, tensor] : state.tensors) {
     const std::string name = renamed(stored, options.rename);
-    if (holds_any(name, options.skip)) continue;
+    if (holds_any(name, options.skip)) {
+      if (options.strict && own.tensors.contains(name))
+        fail("load_weights: '", name,
+             "' is skipped, but the module has it; to keep its values, give {.strict = false}");
+      continue;
+    }
 
     if (const auto [first, is_new] = stored_as.try_emplace(name, stored); !is_new)
       fail("load_weights: both '", first->second, "' and '", stored, "' are renamed to '", name, "'");
@@ -36,6 +41,12 @@ StateDict adapted(const StateDict& state, const LoadOptions& options) {
     result.tensors[name] =
         tensor.dim() == 2 && holds_any(name, options.transposed) ? tensor.detach().transpose() : tensor;
     if (state.rows.contains(stored)) result.rows[name] = state.rows.at(stored);
+  }
+
+  // A square matrix would fit without it.
+  for (const std::string& part : options.transposed) {
+    if (std::ranges::none_of(stored_as, [&](const auto& names) { return holds_any(names.first, {part}); }))
+      fail("load_weights: '", part, "' is to be transposed, but is in no name after the renaming");
   }
   return result;
 }
@@ -77,8 +88,9 @@ LoadResult complete_from(const StateDict& own, StateDict& state) {
 }  // namespace
 
 LoadResult load_weights(Module& module, const StateDict& state, const LoadOptions& options) {
-  StateDict given = adapted(state, options);
-  LoadResult result = options.strict ? LoadResult() : complete_from(module.state_dict(), given);
+  const StateDict own = module.state_dict();
+  StateDict given = adapted(state, own, options);
+  LoadResult result = options.strict ? LoadResult() : complete_from(own, given);
 
   module.load_state_dict(given);
   return result;

@@ -65,6 +65,7 @@ MapInputs::MapInputs(const char* op, std::span<Operand> inputs, int masks) {
   for (Operand& input : inputs.subspan(masks)) {
     if (!input.is_tensor()) {
       check_number_fits(op, input.number(), dtype);
+      if (input.rest() != 0 && dtype == DType::int64) input = as_tensor(input, {dtype, device_});
     } else if (input.tensor().dtype() != dtype) {
       input = input.tensor().detach().to(dtype);
     }
@@ -108,12 +109,20 @@ void update(const char* op, MapOp kind, const Tensor& a, Operand b) {
 
   if (inputs.dtype != a.dtype()) {
     a.copy_(compute(op, kind, a, b));
-  } else if (b.is_tensor()) {
+  } else if (operands[1].is_tensor()) {
     compute_into(a, kind, a, safe_to_read(operands[1].tensor(), a));
   } else {
     compute_into(a, kind, a, b);
   }
   mark_changed(a);
+}
+
+Tensor as_tensor(const Operand& operand, const TensorOptions& options) {
+  if (operand.is_tensor()) return operand.tensor();
+
+  Tensor scalar = full({}, operand.number(), options);
+  if (operand.rest() != 0) compute_into(scalar, MapOp::add, scalar, operand.rest());
+  return scalar;
 }
 
 void check_floating(const char* op, const char* role, const Tensor& tensor) {

@@ -39,6 +39,9 @@ class MapInputs {
 /// a = kind(a, b), in place.
 void update(const char* op, MapOp kind, const Tensor& a, Operand b);
 
+/// A number becomes a scalar with these options.
+Tensor as_tensor(const Operand& operand, const TensorOptions& options);
+
 // Checks that many ops share.
 
 void check_floating(const char* op, const char* role, const Tensor& tensor);

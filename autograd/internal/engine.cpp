@@ -63,7 +63,8 @@ class Pass {
       const Node& node = *nodes_[i];
       if (node.has_run()) {
         fail("backward: the graph through ", node.name(), " was freed by an earlier backward; ",
-             "run forward again, or add the losses and call backward once");
+             "run forward again, or add the losses and call backward once. Detach a state that lasts from "
+             "step to step");
       }
       for (const auto& input : node.inputs()) {
         if (input) count_up(input);

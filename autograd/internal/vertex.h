@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <set>
 #include <utility>
 
@@ -41,6 +42,10 @@ class Vertex : public GradSlot {
 
   /// What a user has asked to see of the gradient.
   struct Watch {
+    Watch() { ++in_process; }
+    ~Watch() { --in_process; }
+    static inline std::atomic<int> in_process = 0;
+
     Hooks hooks;
     bool retains = false;
     Tensor retained;
@@ -49,7 +54,7 @@ class Vertex : public GradSlot {
 
  protected:
   /// A pass's whole gradient, after the watch.
-  Tensor watched(Tensor gradient);
+  Tensor watched(const Tensor& gradient);
 
   Shape shape_;
   TensorOptions options_;

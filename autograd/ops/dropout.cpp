@@ -65,7 +65,9 @@ Tensor noise_like(const char* op, const Tensor& x, bool is_normal) {
   // Far from the streams of `dropout`, which count up from 0.
   const uint64_t layer = uint64_t{1} << 63 | static_cast<uint64_t>(innermost_keys ? 0 : own_rank.load())
                                                  << 32;
-  const SampleStreams streams = SamplePlanner::plan(op, x, layer);
+
+  // Without samples' keys, one for all: ranks with unequal batches then keep their generators in step.
+  const SampleStreams streams = SamplePlanner::plan(op, innermost_keys ? x : x.detach().unsqueeze(0), layer);
 
   const Tensor noise = empty(x.shape(), {.device = x.device()});
   if (noise.numel() > 0) backend(x).random.draw_for_samples(noise, streams, is_normal);

@@ -8,9 +8,7 @@
 #include <tandem/core/internal/safetensors_layout.h>
 
 namespace tandem::detail {
-namespace {
 
-/// The file of each tensor.
 std::map<std::string, std::string> read_weight_map(const std::string& path) {
   const InputFile file(path);
   if (file.size() > static_cast<int64_t>(SafetensorsHeader::longest))
@@ -26,8 +24,6 @@ std::map<std::string, std::string> read_weight_map(const std::string& path) {
          ": not an index, which is JSON in UTF-8 with a \"weight_map\" from names to files: ", error.what());
   }
 }
-
-}  // namespace
 
 StateDict open_indexed_state(const std::string& path) {
   const std::map<std::string, std::string> file_of = read_weight_map(path);

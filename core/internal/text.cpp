@@ -79,7 +79,8 @@ std::string bad_index_message(const char* op, int64_t index, int64_t length) {
 }
 
 std::string bad_label_message(int64_t label, int64_t classes) {
-  return text("cross_entropy: label ", label, " is out of range for ", classes, " classes");
+  return text("cross_entropy: label ", label, " is out of range for ", classes, " classes",
+              label == -100 ? "; to ignore it, as PyTorch does, give {.ignore_index = -100}" : "");
 }
 
 }  // namespace detail

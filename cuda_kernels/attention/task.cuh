@@ -105,8 +105,7 @@ struct Task : Tensors<T> {
       scoring.mask = masks[head];
       scoring.dropout = dropout[head];
 
-      // A count beyond the capacity has been reported.
-      if (key_count) scoring.keys = min(*key_count, int64_t{scoring.keys});
+      if (key_count) scoring.keys = *key_count;
       if (key_count) scoring.earlier_keys = max(scoring.keys - scoring.queries, 0);
     }
     return scoring;

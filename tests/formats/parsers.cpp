@@ -6,6 +6,7 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/safetensors_header.h>
+#include <tandem/core/internal/safetensors_index.h>
 #include <tandem/core/safetensors.h>
 #include <tandem/data/corpus.h>
 #include <tandem/data/formats/formats.h>
@@ -67,6 +68,10 @@ void read_safetensors_file(const std::string& path) {
   read_table<open_safetensors, 100>(path);  // a tensor may have many names
 }
 
+void read_shard_index(const std::string& path) {
+  read_weight_map(path);
+}
+
 void check_texts(const std::string& path, const data::CorpusOptions& options) {
   const data::Corpus corpus(path, options);
   std::vector<std::string> texts;
@@ -124,6 +129,9 @@ std::vector<Parser> make_parsers() {
       {"safetensors",
        {safetensors_bytes({{"x", floats}, {"y", doubles}, {"z", bytes}})},
        read_safetensors_file},
+      {"shards",
+       {R"({"metadata": {}, "weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})"},
+       read_shard_index},
       {"csv",
        {table, utf16_bytes("\uFEFF" + table), "sep=;\r\nx;y\r\n1,5;2\r\n3;4,25\r\n", "# a b\n1 2\n3  4\n",
         "0\t1\t2\n0.5\t1.5\t2.5\n"},

@@ -165,6 +165,10 @@ TEST_CASE("without keys, ranks that are seeded alike draw different noise") {
     CHECK(std::abs(mean(normal[0] * normal[1]).item()) < 0.07);
     CHECK_CLOSE(stack({mean(normal), var(normal)}), tensor({0, 1}), 0.05);
     CHECK_CLOSE(stack({amin(uniform), mean(uniform), amax(uniform)}), tensor({0, 0.5, 1}), 0.01);
+
+    randn_like(like.slice(0, 0, 1 + 5 * world.rank()));
+    const Tensor orders = world.all_gather(randperm(9, test::device()));
+    CHECK_EQUAL(orders[0], orders[1]);
     CHECK(sum(uniform[0] == uniform[1]).item() == 0);
   });
 }

@@ -36,20 +36,24 @@ void check_follows_pytorch(const std::string& name, const Options& options, doub
 }
 
 template <class Optimizer, class Options>
-void check_rows_act_as_dense(const Options& options) {
+void check_rows_act_as_dense(const Options& options, int tables) {
   const auto trained = [&](bool sparse) {
-    const Tensor table = Generator(1).normal({6, 4}).to(device()).requires_grad_();
-    Optimizer optimizer({{"table", table}}, options);
+    NamedTensors parameters;
+    for (int i = 0; i < tables; ++i)
+      parameters.push_back({std::to_string(i), Generator(i).normal({3, 4}).to(device()).requires_grad_()});
+    Optimizer optimizer(parameters, options);
 
-    for (const int64_t id : {2, 4}) {
+    for (const int64_t id : {0, 2}) {
       optimizer.zero_grad();
-      sum(pow(embedding(tensor<int64_t>({id, 1, id}, device()), table, {.sparse = sparse}), 2)).backward();
+      for (const NamedTensor& table : parameters)
+        sum(pow(embedding(tensor<int64_t>({id, 1, id}, device()), table.tensor, {.sparse = sparse}), 2))
+            .backward();
       optimizer.step();
     }
-    return table;
+    return cat({parameters.front().tensor, parameters.back().tensor});
   };
 
-  // A lazy optimizer leaves the state of absent rows, which none of these rows shows.
+  // A lazy optimizer does not decay the state of absent rows, which would show only if one came back.
   CHECK_CLOSE(trained(true), trained(false), 1e-6);
 }
 
@@ -78,10 +82,10 @@ TEST_CASE("RMSprop, Adadelta and Muon follow PyTorch's, through a saved state an
   CHECK_ERROR(Muon(nn::Linear(2, 2).parameters()), "'bias' is [2], not a matrix");
 }
 
-TEST_CASE("RMSprop and Adadelta take row-sparse gradients") {
-  for (const bool lazy : {false, true}) {
-    check_rows_act_as_dense<optim::RMSprop>(optim::RMSpropOptions{.lazy = lazy});
-    check_rows_act_as_dense<optim::Adadelta>(optim::AdadeltaOptions{.lazy = lazy});
+TEST_CASE("RMSprop and Adadelta take row-sparse gradients, of one table or of many") {
+  for (const auto& [lazy, tables] : {std::pair{false, 1}, {true, 1}, {true, 70}}) {
+    check_rows_act_as_dense<optim::RMSprop>(optim::RMSpropOptions{.lazy = lazy}, tables);
+    check_rows_act_as_dense<optim::Adadelta>(optim::AdadeltaOptions{.lazy = lazy}, tables);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "support/testing.h"
+#include "support/ranks.h"
 
 using namespace tandem;
 using test::device;
@@ -47,7 +47,7 @@ TEST_CASE("anomaly detection names the first op to give a NaN, forward or backwa
 
   CHECK_ERROR(exp(log(leaf_with({1, -1}))), "anomaly: log gave NaN in its result [2]");
   CHECK_ERROR(model.root(-ones({1}, here())), "sqrt gave NaN in its result [1] (in module 'root')");
-  CHECK_ERROR(exp(leaf_with({NAN})), "exp was given NaN in its input [1]");
+  CHECK_ERROR(exp(leaf_with({NAN})), "exp was given NaN in its input 0, the tensor [1]");
 
   const Tensor x = leaf_with({0, 1});
   CHECK_ERROR(sum(model.root(2 * x) * 0).backward(),
@@ -130,6 +130,35 @@ TEST_CASE("a leaf's hook sees each pass's own gradient, until it is removed") {
 
   const nn::Embedding sparse(3, 2, {.sparse = true});
   CHECK_ERROR(autograd::register_hook(sparse.weight, [](const Tensor&) {}), "row-sparse");
+}
+
+TEST_CASE("under gradient sync, hooks see the gradient of the loss as it was given") {
+  test::on_ranks(2, [](const dist::Group& world) {
+    nn::Linear layer(1, 1);
+    layer.to(device());
+    dist::GradientSync sync(world, layer.parameters());
+    autograd::register_hook(layer.bias, [](const Tensor& grad) { return clamp(grad, -2, 2); });
+
+    const int64_t rows = 4 + 4 * world.rank();
+    const Tensor x = ones({rows, 1}, here());
+    const auto check_bias_got = [&](double expected) {
+      CHECK_CLOSE(layer.bias.grad(), full({1}, expected), 1e-6);
+      layer.zero_grad();
+    };
+
+    const Tensor y = layer(x);
+    autograd::retain_grad(y);
+    sync.backward(mean(y), rows);
+    CHECK_CLOSE(y.grad(), full({rows, 1}, 1.0 / rows), 1e-6);
+    check_bias_got(1);
+
+    sync.accumulate(mean(layer(x)), full({}, rows, here()));
+    sync.backward(5 * mean(layer(x)), rows);
+    check_bias_got((1 + 2) / 2.0);
+
+    sync.backward({{mean(layer(x)), rows}, {3 * mean(layer(x)), 2}});
+    check_bias_got(1 + 2);
+  });
 }
 
 TEST_CASE("forward hooks see and replace an output, and captured steps follow them") {

@@ -45,6 +45,12 @@ TEST_CASE("containers are indexed, and a model is walked, also after it was move
   for (nn::Linear& layer : model.layers)
     CHECK(&layer == &model.layers[visited++]);
   CHECK(visited == 2);
+  CHECK(&*std::make_reverse_iterator(model.layers.end()) == &model.layers[1]);
+  static_assert(std::ranges::bidirectional_range<nn::ModuleList<nn::Linear>>);
+  CHECK(model.head.end() - model.head.begin() == 2);
+
+  CHECK(model.get_parameter("head.1.weight").is_same(model.words.weight));
+  CHECK_ERROR(model.get_parameter("head.1.bias"), "Stack has no parameter 'head.1.bias'");
 
   CHECK(names_of(model.named_children()) == Names{"words", "layers", "head"});
   CHECK(names_of(model.named_modules()) ==
@@ -97,6 +103,10 @@ TEST_CASE("a load that is not strict renames, transposes and skips, and returns 
   CHECK_EQUAL(model.layers[1].weight, kept);
 
   options.strict = true;
+  CHECK_ERROR(nn::load_weights(model, theirs, options), "'layers.1.bias' is skipped, but the module has it");
+  CHECK_ERROR(nn::load_weights(model, theirs, {.transposed = {"wieght"}}), "is in no name");
+
+  options.skip = {};
   CHECK_ERROR(nn::load_weights(model, theirs, options), "'pooler' is unexpected");
   CHECK_ERROR(nn::load_weights(model, theirs, {.strict = false}), "no name fits");
   CHECK_ERROR(nn::load_weights(model, theirs, {.rename = {{"h.1", "h.0"}}}), "are renamed to 'net.h.0.bias'");

@@ -120,6 +120,9 @@ TEST_CASE("shapes and dtypes that do not fit an index are refused") {
   CHECK_ERROR(repeat(x, {2}), "is not a count for each dimension");
   CHECK_ERROR(topk(x, 4), "k is 4");
   CHECK_ERROR(cross_entropy(ones({3, 2, 1}, here()), index), "give {.dim = 1}");
+  CHECK_ERROR(cross_entropy(ones({1, 2, 3, 3}, here()), ones({1, 2, 3, 3}, here())),
+              "or last; give {.dim = 1}");
+  CHECK_ERROR(cross_entropy(ones({1, 2, 2, 2}, here()), zeros({1, 2, 2}, here(DType::int64))), "or last");
   CHECK_ERROR(interpolate(x.unsqueeze(0), {.size = {2, 2}}), "cannot be resized to [2, 2]");
   CHECK_ERROR(conv_transpose2d(ones({1, 2, 1, 1}, here()), ones({3, 1, 1, 1}, here())), "has 2 channels");
 }
@@ -131,11 +134,26 @@ TEST_CASE("integer arithmetic refuses what it cannot do exactly") {
   CHECK_ERROR(x % 0, "cannot be divided by 0");
   CHECK_ERROR((x % positions({1, 0})).to_vector(), "the divisor is 0 at position 1");
   CHECK_ERROR(x / 2, "floor_divide");
-  CHECK_ERROR(x & 0x5555555555555555, "may have been rounded");
   CHECK_ERROR(ones({1}, here()) << 1, "not bool or an integer");
 }
 
-TEST_CASE("the new activations and norms have their limits, and losses of nothing are 0") {
+TEST_CASE("a plain integer keeps all its 64 bits") {
+  for (const int64_t number :
+       {INT64_MAX, INT64_MIN + 1, int64_t{6364136223846793005}, -(int64_t{1} << 53) - 1}) {
+    const Tensor one = positions({1}), exact = positions({number});
+    Tensor total = positions({0});
+
+    CHECK_EQUAL(one * number, exact);
+    CHECK_EQUAL(total += number, exact);
+    CHECK_EQUAL(number & -one, exact);
+    CHECK_EQUAL(exact % number, positions({0}));
+    CHECK_EQUAL(scatter(one, 0, one - 1, number), exact);
+    CHECK_EQUAL(cat({exact == number, (exact ^ 1) == number}), tensor<bool>({true, false}));
+    CHECK_EQUAL(ones({1}, here()) * number, tensor({static_cast<float>(number)}));
+  }
+}
+
+TEST_CASE("SiLU, GELU's tanh form and RMSNorm have their limits, and losses of nothing are 0") {
   const Tensor x = tensor({-INFINITY, -1e30, 1e30, INFINITY}, device());
 
   for (Tensor (*activation)(const Tensor&) : {silu, gelu_tanh}) {
@@ -145,6 +163,7 @@ TEST_CASE("the new activations and norms have their limits, and losses of nothin
     CHECK_EQUAL(leaf.grad(), tensor({0, 0, 1, 1}));
   }
   CHECK_CLOSE(rms_norm(tensor({3e30, 3e30}, device())), ones({2}), 1e-6);
+  CHECK_EQUAL(amin(x.to(DType::bfloat16)), x[0]);
 
   const Tensor masked = tensor({0, -INFINITY}, device()).unsqueeze(0);
   const Tensor certain = tensor({1, 0}, device()).unsqueeze(0);

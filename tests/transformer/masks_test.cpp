@@ -133,6 +133,7 @@ TEST_CASE("with a cache, pieces of a sequence give what the whole does, also in 
   }
   CHECK(cache.length() == 75);
   CHECK_ERROR(next(x.slice(1, 0, 6)).to_vector(), "KeyValueCache is full: index 80");
+  CHECK(cache.length() <= 80);
   CHECK_ERROR(attention(x.slice(0, 0, 1), {.cache = &cache}), "cannot join");
 }
 

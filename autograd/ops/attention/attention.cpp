@@ -84,7 +84,8 @@ Tensor additive_mask(const AttentionOptions& options, const Tensor& query, int64
   scores.back() = options.cache ? options.cache->state().capacity : keys;
   if (!broadcasts_to(mask.shape(), scores)) {
     fail(attention_op, ": mask ", mask.shape(), " does not broadcast to the scores ", scores,
-         "; a padding mask has a 1 for the heads and for the queries");
+         "; a padding mask has a 1 for the heads and for the queries",
+         options.cache ? ", and with a cache a column for each place of its capacity" : "");
   }
 
   for (int64_t dim = 0; dim < mask.dim() && !is_tracked(mask); ++dim) {

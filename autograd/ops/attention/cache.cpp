@@ -28,7 +28,9 @@ void CachedKeys::append(const Tensor& new_key, const Tensor& new_value) {
 
   put_along(op, key, 2, places, /*is_shared=*/true, new_key, /*adds=*/false);
   put_along(op, value, 2, places, /*is_shared=*/true, new_value, /*adds=*/false);
-  length += new_key.size(2);
+
+  // A GPU goes on after a fault.
+  compute_into(length, MapOp::minimum, length + new_key.size(2), capacity);
 }
 
 KeyValueCache::KeyValueCache(int64_t capacity, Device device)

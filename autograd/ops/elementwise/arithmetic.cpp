@@ -112,8 +112,7 @@ Tensor pow(Operand base, Operand exponent) {
                   }
 
                   if (pass.wants(1)) {
-                    const Tensor base =
-                        (*x).is_tensor() ? (*x).tensor() : full({}, (*x).number(), power->options());
+                    const Tensor base = as_tensor(*x, power->options());
                     pass.give(1, where((base != 0) | (*y < 0), pass.grad() * *power * log(base), 0));
                   }
                 });

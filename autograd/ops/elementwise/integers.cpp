@@ -1,11 +1,8 @@
 // Division with a whole quotient, and operations on bits.
 
-#include <cmath>
-
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/math_ops.h>
 #include <tandem/autograd/record.h>
-#include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 
 namespace tandem {
@@ -15,21 +12,8 @@ using namespace detail;
 
 namespace {
 
-DType dtype_of_either(const Operand& a, const Operand& b) {
-  return a.is_tensor() ? a.tensor().dtype() : b.is_tensor() ? b.tensor().dtype() : DType::float32;
-}
-
-/// A mask or a modulus of more than 53 bits has been rounded on its way here.
-Tensor compute_exactly(const char* op, MapOp kind, const Operand& a, const Operand& b) {
-  for (const double number : {a.number(), b.number()}) {
-    if (!is_floating(dtype_of_either(a, b)) && std::abs(number) >= 0x1p53)
-      fail(op, ": a plain number as large as ", number, " may have been rounded; give it as an int64 tensor");
-  }
-  return compute(op, kind, a, b);
-}
-
 Tensor divide_wholly(const char* op, MapOp kind, const Operand& a, const Operand& b) {
-  Tensor result = compute_exactly(op, kind, a, b);
+  Tensor result = compute(op, kind, a, b);
   if (is_floating(result.dtype())) return result;
 
   if (b.is_tensor()) {
@@ -43,14 +27,13 @@ Tensor divide_wholly(const char* op, MapOp kind, const Operand& a, const Operand
 /// `on_booleans` is the op that does the same to those.
 Tensor on_bits(const char* op, MapOp kind, MapOp on_booleans, const Operand& a, const Operand& b) {
   for (const Tensor& x : {a.tensor(), b.tensor()}) {
-    if (x.defined() && is_floating(x.dtype()))
-      fail(op, ": tensor ", x.shape(), " is ", x.dtype(), ", not bool or an integer");
-  }
-  return compute_exactly(op, dtype_of_either(a, b) == DType::boolean ? on_booleans : kind, a, b);
-}
+    if (!x.defined()) continue;
 
-Tensor as_tensor(const Operand& operand, const Tensor& like) {
-  return operand.is_tensor() ? operand.tensor() : full({}, operand.number(), like.options());
+    if (is_floating(x.dtype()))
+      fail(op, ": tensor ", x.shape(), " is ", x.dtype(), ", not bool or an integer");
+    if (x.dtype() == DType::boolean) kind = on_booleans;
+  }
+  return compute(op, kind, a, b);
 }
 
 }  // namespace
@@ -68,36 +51,28 @@ Tensor operator%(Operand a, Operand b) {
   const Tensor rest = divide_wholly("%", MapOp::remainder, a, b);
   const bool divisor_trains = b.is_tensor() && b.tensor().requires_grad();
 
-  return record(
-      "%", rest, {a, b},
-      [a = Saved(divisor_trains ? as_tensor(a, rest) : Tensor()), b = Saved(b.tensor())](Backward& pass) {
-        pass.give(0, pass.grad());
-        if (pass.wants(1)) pass.give(1, -pass.grad() * floor_divide(*a, *b));
-      });
+  return record("%", rest, {a, b},
+                [a = Saved(divisor_trains ? as_tensor(a, rest.options()) : Tensor()),
+                 b = Saved(b.tensor())](Backward& pass) {
+                  pass.give(0, pass.grad());
+                  if (pass.wants(1)) pass.give(1, -pass.grad() * floor_divide(*a, *b));
+                });
+}
+
+Tensor operator&(Operand a, Operand b) {
+  return on_bits("&", MapOp::bit_and, MapOp::minimum, a, b);
 }
 
 Tensor operator&(const Tensor& a, const Tensor& b) {
-  return on_bits("&", MapOp::bit_and, MapOp::minimum, a, b);
+  return Operand(a) & Operand(b);
 }
 
-Tensor operator&(const Tensor& a, double b) {
-  return on_bits("&", MapOp::bit_and, MapOp::minimum, a, b);
-}
-
-Tensor operator&(double a, const Tensor& b) {
-  return b & a;
+Tensor operator|(Operand a, Operand b) {
+  return on_bits("|", MapOp::bit_or, MapOp::maximum, a, b);
 }
 
 Tensor operator|(const Tensor& a, const Tensor& b) {
-  return on_bits("|", MapOp::bit_or, MapOp::maximum, a, b);
-}
-
-Tensor operator|(const Tensor& a, double b) {
-  return on_bits("|", MapOp::bit_or, MapOp::maximum, a, b);
-}
-
-Tensor operator|(double a, const Tensor& b) {
-  return b | a;
+  return Operand(a) | Operand(b);
 }
 
 Tensor operator^(Operand a, Operand b) {

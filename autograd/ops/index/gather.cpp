@@ -107,7 +107,7 @@ Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, Operand source
   dim = check_index("scatter", x, dim, index, /*is_shared=*/false);
 
   const Tensor values = source.is_tensor() ? corner_of("scatter", source.tensor(), index, no_dim)
-                                           : full(index.shape(), source.number(), x.options());
+                                           : as_tensor(source, x.options()).expand(index.shape());
   return scattered("scatter", x, dim, index, /*is_shared=*/false, values, /*adds=*/false);
 }
 

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include <tandem/autograd/internal/seed_weight.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
@@ -67,6 +68,8 @@ void WeightedLoss::propagate(const Tensor& loss, const Tensor& count, bool is_we
   // The caller may change its count tensor before the optimizer reads the flags.
   weight_ = weight_.defined() ? weight_ + count : has_device_count_ ? count.clone() : count;
   if (!is_weighted) return loss.backward();
+
+  const SeedWeight weight(count);
 
   // One part of a batch may reach no parameter, and its samples still count.
   if (loss.requires_grad()) loss.backward(count.to(loss.dtype()).reshape(loss.shape()));

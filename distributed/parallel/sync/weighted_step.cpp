@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tandem/autograd/internal/keep_graph.h>
+#include <tandem/autograd/internal/seed_weight.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
@@ -78,8 +79,9 @@ bool WeightedStep::fit_one_pass(Losses losses) const {
     // A share is no whole number, and would be rounded as the gradient of a bfloat16 loss.
     if (one.loss.defined() && one.loss.dtype() != DType::float32) return false;
 
-    // The shares of several losses could not be divided out of their sum.
-    return losses.size() == 1 || !locals_.would_get_gradient_from(one.loss);
+    // The shares of several losses could not be divided out of their sum, for a local tensor or for a hook.
+    return losses.size() == 1 ||
+           (Vertex::Watch::in_process == 0 && !locals_.would_get_gradient_from(one.loss));
   });
 }
 
@@ -115,7 +117,10 @@ void WeightedStep::run_shares(Losses losses, std::span<const double> totals) {
   }
 
   if (roots.empty()) return;
-  if (roots.size() == 1) return roots[0].tensor().backward(seeds[0]);
+  if (roots.size() == 1) {
+    const SeedWeight weight(seeds[0]);
+    return roots[0].tensor().backward(seeds[0]);
+  }
 
   // Stands for the weighted sum of the losses, whose value nobody needs.
   autograd::record("the losses", empty({}, {.device = device_}), roots, [&](autograd::Backward& pass) {
