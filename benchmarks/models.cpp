@@ -40,9 +40,9 @@ Tensor padded_sentences(int64_t batch, int64_t length) {
                randint(1, MiniLm::vocabulary, {batch, length}), 0);
 }
 
-/// 32 tokens, one at a time, after a prompt of 16.
+/// 16 tokens, one at a time, after a prompt of 4.
 void time_generating(Suite& suite, Precision precision) {
-  constexpr int64_t prompt_length = 16, generated = 32;
+  constexpr int64_t prompt_length = 4, generated = 16;
   DistilGpt2 model;
   model.to(suite.device());
 

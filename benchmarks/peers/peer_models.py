@@ -9,7 +9,7 @@ from peer_pretrained import DistilGpt2, MiniLm, ResNet18
 from peer_timing import Work
 from torch import Tensor
 
-PROMPT, GENERATED = 16, 32
+PROMPT, GENERATED = 4, 16
 
 
 def tokens(vocabulary: int, *shape: int) -> tuple[Tensor, Tensor]:
@@ -57,7 +57,6 @@ def generating_work(device: str, weights: torch.dtype, autocast: bool = False) -
     model = DistilGpt2(pretrained=False).model.to(device, weights).eval()
     prompt = torch.randint(1, 50257, (1, PROMPT), device=device)
 
-    # Under inference_mode, autocast would convert the weights again for each token.
     @torch.no_grad()
     @torch.autocast(device, torch.bfloat16, autocast)
     def generate() -> None:

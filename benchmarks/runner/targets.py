@@ -120,7 +120,7 @@ def model_targets(figures: Figures) -> list[Target]:
         "ResNet-18",
     ]
     works = {case: f"Step of {case}" for case in trained}
-    works |= {"generating": "Generating 32 tokens", "generating bf16": "Generating 32 tokens in bf16"}
+    works |= {"generating": "Generating 16 tokens", "generating bf16": "Generating 16 tokens in bf16"}
 
     peers = ["pytorch", "pytorch, channels last", "pytorch, bf16 weights"]
     return [figures.against(work, case, 1, *peers) for case, work in works.items()]

@@ -52,11 +52,17 @@ TANDEM_HOST_DEVICE bool is_within_bits(T count) {
 struct FloorDivide : OfWholeNumbers { template <class T> TANDEM_HOST_DEVICE T operator()(T a, T b) const { return floored(a, b).quotient; } };
 struct Remainder   : OfWholeNumbers { template <class T> TANDEM_HOST_DEVICE T operator()(T a, T b) const { return floored(a, b).remainder; } };
 
-struct BitAnd     : OnBits<BitAnd>     { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return a & b; } };
-struct BitOr      : OnBits<BitOr>      { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return a | b; } };
-struct BitXor     : OnBits<BitXor>     { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return a ^ b; } };
-struct ShiftLeft  : OnBits<ShiftLeft>  { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return is_within_bits(b) ? wrapping(a) << b : 0; } };
-struct ShiftRight : OnBits<ShiftRight> { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return is_within_bits(b) ? a >> b : -(a != 0 && !(a > 0)); } };
+struct BitAndOf     { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return a & b; } };
+struct BitOrOf      { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return a | b; } };
+struct BitXorOf     { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return a ^ b; } };
+struct ShiftLeftOf  { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return is_within_bits(b) ? wrapping(a) << b : 0; } };
+struct ShiftRightOf { template <class T> TANDEM_HOST_DEVICE static T of(T a, T b) { return is_within_bits(b) ? a >> b : -(a != 0 && !(a > 0)); } };
 // clang-format on
+
+using BitAnd = OnBits<BitAndOf>;
+using BitOr = OnBits<BitOrOf>;
+using BitXor = OnBits<BitXorOf>;
+using ShiftLeft = OnBits<ShiftLeftOf>;
+using ShiftRight = OnBits<ShiftRightOf>;
 
 }  // namespace tandem::detail::functors

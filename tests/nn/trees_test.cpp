@@ -16,7 +16,7 @@ struct Stack : nn::Module {
 
 using Names = std::vector<std::string>;
 
-Names names_of(const std::vector<nn::NamedModule>& modules) {
+Names module_names(const std::vector<nn::NamedModule>& modules) {
   Names names;
   for (const nn::NamedModule& module : modules)
     names.push_back(module.name);
@@ -52,8 +52,8 @@ TEST_CASE("containers are indexed, and a model is walked, also after it was move
   CHECK(model.get_parameter("head.1.weight").is_same(model.words.weight));
   CHECK_ERROR(model.get_parameter("head.1.bias"), "Stack has no parameter 'head.1.bias'");
 
-  CHECK(names_of(model.named_children()) == Names{"words", "layers", "head"});
-  CHECK(names_of(model.named_modules()) ==
+  CHECK(module_names(model.named_children()) == Names{"words", "layers", "head"});
+  CHECK(module_names(model.named_modules()) ==
         Names{"", "words", "layers", "layers.0", "layers.1", "head", "head.0", "head.1"});
 
   CHECK_ERROR(model.layers[2], "ModuleList: index 2 is out of range for 2 modules");

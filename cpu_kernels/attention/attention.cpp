@@ -5,11 +5,11 @@
 #include <tandem/core/internal/dropout.h>
 #include <tandem/core/internal/normalizers.h>
 
-#include "exponentials.h"
-#include "families.h"
-#include "gemm/matrix.h"
-#include "summation.h"
-#include "transpose.h"
+#include "../exponentials.h"
+#include "../families.h"
+#include "../gemm/matrix.h"
+#include "../transpose.h"
+#include "head.h"
 
 // A thread takes whole heads, and a tile of each one's queries at a time. It holds only that tile's scores,
 // and holds them transposed: each query is then a lane, and the softmax needs no sums across lanes.
@@ -17,49 +17,6 @@ namespace tandem::detail::cpu {
 namespace {
 
 constexpr int64_t tile = 32;
-
-template <class T>
-T* start_of_head(const Tensor& tensor, int64_t index) {
-  return tensor.data<T>() + index / tensor.size(1) * tensor.stride(0) +
-         index % tensor.size(1) * tensor.stride(1);
-}
-
-/// One head of a tensor [batch, heads, length, width]. Its rows move to and from packed float32.
-template <class T>
-class Head {
- public:
-  Head(const Tensor& tensor, int64_t index)
-      : first_(start_of_head<T>(tensor, index)), stride_(tensor.stride(2)), width_(tensor.size(3)) {}
-
-  void read(float* to, int64_t row, int64_t rows, float factor = 1) const {
-    for (int64_t i = 0; i < rows; ++i) {
-      copy_row(to + i * width_, first_ + (row + i) * stride_, factor);
-    }
-  }
-
-  void write(const float* from, int64_t row, int64_t rows, float factor = 1) const {
-    for (int64_t i = 0; i < rows; ++i) {
-      copy_row(first_ + (row + i) * stride_, from + i * width_, factor);
-    }
-  }
-
-  float dot(int64_t row, const float* other) const {
-    const T* own = first_ + row * stride_;
-    return serial_sum(0, width_,
-                      [&](int64_t i, auto count) { return load(own + i, count) * load(other + i, count); });
-  }
-
- private:
-  template <class To, class From>
-  void copy_row(To* to, const From* from, float factor) const {
-    for_each_vector(0, width_,
-                    [&](int64_t i, auto count) { store(to + i, factor * load(from + i, count), count); });
-  }
-
-  T* first_;
-  int64_t stride_;
-  int64_t width_;
-};
 
 int64_t key_count_of(const Attention& attention) {
   return attention.key_count.defined() ? *attention.key_count.data<int64_t>() : attention.key.size(2);
