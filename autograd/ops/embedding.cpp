@@ -20,9 +20,7 @@ namespace {
 /// Checks a lookup, and returns its padding id as kernels take it.
 int64_t check_lookup(const char* op, const Tensor& ids, const Tensor& table,
                      std::optional<int64_t> padding_id) {
-  if (ids.dtype() != DType::int64 && ids.dtype() != DType::int32) {
-    fail(op, ": ids ", ids.shape(), " are ", ids.dtype(), ", not int64 or int32");
-  }
+  check_indices(op, "ids", ids);
   if (table.dim() != 2 || table.dtype() != DType::float32) {
     fail(op, ": the table is ", table.dtype(), " ", table.shape(), ", not float32 [rows, width]");
   }

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include <tandem/autograd/internal/compute.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/host_mirror.h>
@@ -47,9 +48,7 @@ void check_lookup_ids(const dist::Lookup& lookup) {
   }
   if (!ids.defined()) return;
 
-  if (ids.dtype() != DType::int64 && ids.dtype() != DType::int32) {
-    fail("fetch: ids ", ids.shape(), " are ", ids.dtype(), ", not int64 or int32");
-  }
+  check_indices("fetch", "ids", ids);
   if (ids.device() != weight.device()) {
     fail("fetch: ids ", ids.shape(), " are on ", ids.device(), ", but the table is on ", weight.device());
   }
