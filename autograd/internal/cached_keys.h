@@ -12,6 +12,7 @@ struct CachedKeys {
   /// [batch, heads, capacity, width], from the first use on. Rows past the length are never read.
   Tensor key = {}, value = {};
 
+  Tensor next_places(int64_t count) const;
   void append(const Tensor& new_key, const Tensor& new_value);
 };
 

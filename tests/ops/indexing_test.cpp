@@ -103,6 +103,13 @@ TEST_CASE("sort and cumsum hold at any length, along any dimension") {
   }
 }
 
+TEST_CASE("tril and triu take a diagonal far outside the matrix") {
+  const Tensor x = ones({2, 3}, here());
+
+  CHECK_EQUAL(tril(x, INT64_MAX) + triu(x, INT64_MIN), 2 * x);
+  CHECK_EQUAL(tril(x, INT64_MIN) + triu(x, INT64_MAX), zeros({2, 3}));
+}
+
 TEST_CASE("shapes and dtypes that do not fit an index are refused") {
   const Tensor x = ones({2, 3}, here());
   const Tensor index = zeros({3, 1}, here(DType::int64));

@@ -9,6 +9,10 @@ namespace tandem {
 
 using namespace detail;
 
+Tensor CachedKeys::next_places(int64_t count) const {
+  return length + arange(count, length.device());
+}
+
 void CachedKeys::append(const Tensor& new_key, const Tensor& new_value) {
   if (new_key.device() != length.device())
     fail("KeyValueCache: it was made for ", length.device(), ", but the keys are on ", new_key.device());
@@ -24,7 +28,7 @@ void CachedKeys::append(const Tensor& new_key, const Tensor& new_value) {
   }
 
   constexpr const char* op = "KeyValueCache is full";
-  const Tensor places = length + arange(new_key.size(2), length.device());
+  const Tensor places = next_places(new_key.size(2));
 
   put_along(op, key, 2, places, /*is_shared=*/true, new_key, /*adds=*/false);
   put_along(op, value, 2, places, /*is_shared=*/true, new_value, /*adds=*/false);
@@ -40,7 +44,7 @@ KeyValueCache::KeyValueCache(int64_t capacity, Device device)
 }
 
 Tensor KeyValueCache::positions(int64_t count) const {
-  return state_->length + arange(count, state_->length.device());
+  return state_->next_places(count);
 }
 
 int64_t KeyValueCache::length() const {

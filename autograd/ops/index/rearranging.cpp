@@ -20,11 +20,6 @@ Tensor diagonals_of(const char* op, const Tensor& x) {
   return arange(x.size(-1), x.device()) - arange(x.size(-2), x.device()).unsqueeze(1);
 }
 
-/// So that any diagonal is exact as a double.
-int64_t within_matrix(int64_t diagonal, const Tensor& x) {
-  return std::clamp(diagonal, -x.size(-2), x.size(-1));
-}
-
 /// Takes away the amounts that are negative.
 Tensor cropped(const Tensor& x, int64_t dim, int64_t before, int64_t after) {
   return x.slice(dim, std::max<int64_t>(-before, 0), x.size(dim) + std::min<int64_t>(after, 0));
@@ -61,9 +56,7 @@ Tensor pad_with_own(const Tensor& x, int64_t dim, int64_t before, int64_t after,
                         std::max<int64_t>(after, 0), mode);
 
   const int64_t size = x.size(dim);
-  const int64_t most = mode == PadMode::reflect                 ? size - 1
-                       : mode == PadMode::circular || size == 0 ? size
-                                                                : INT64_MAX;
+  const int64_t most = mode == PadMode::reflect ? size - 1 : mode == PadMode::circular ? size : INT64_MAX;
   if (std::max(before, after) > most || size == 0) {
     fail("pad: dimension ", dim, " of tensor ", x.shape(), " is too short to give ", std::max(before, after),
          " elements in this mode");
@@ -87,13 +80,11 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, Operand value) {
 }
 
 Tensor tril(const Tensor& x, int64_t diagonal) {
-  const Tensor diagonals = diagonals_of("tril", x);
-  return where(diagonals <= within_matrix(diagonal, x), x, 0);
+  return where(diagonals_of("tril", x) <= diagonal, x, 0);
 }
 
 Tensor triu(const Tensor& x, int64_t diagonal) {
-  const Tensor diagonals = diagonals_of("triu", x);
-  return where(diagonals >= within_matrix(diagonal, x), x, 0);
+  return where(diagonals_of("triu", x) >= diagonal, x, 0);
 }
 
 Tensor pad(const Tensor& x, const Shape& amounts, const PadOptions& options) {
