@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <tandem/autograd/attention.h>
+#include <tandem/core/bags.h>
 #include <tandem/core/tensor.h>
 
 // The differentiable ops. Views, `to` and `clone` are methods of Tensor, and differentiable too.
@@ -132,12 +133,18 @@ struct EmbeddingBagOptions {
 /// One pooled row for each bag of ids [bags, length]: [bags, width].
 Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagOptions& options = {});
 
+/// The same for bags of any length: `embedding_bag({ids, offsets}, table)`. Weights need `Pooling::sum`, and
+/// may require grad. Without offsets, ids and weights are [bags, length].
+Tensor embedding_bag(const Bags& bags, const Tensor& table, const EmbeddingBagOptions& options = {});
+
 // One lookup for each pair of ids[i] and tables[i]. They share their launches, and the tables may differ in
 // shape.
 
 std::vector<Tensor> embedding(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
                               const EmbeddingOptions& options = {});
 std::vector<Tensor> embedding_bag(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
+                                  const EmbeddingBagOptions& options = {});
+std::vector<Tensor> embedding_bag(const std::vector<Bags>& bags, const std::vector<Tensor>& tables,
                                   const EmbeddingBagOptions& options = {});
 
 /// The dot product of each of vectors [bags, width] with the rows that its ids [bags, k] name: [bags, k]. The

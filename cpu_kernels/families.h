@@ -32,6 +32,7 @@ struct Reductions final : ReduceKernels {
 struct Indexing final : IndexKernels {
   void select_rows(std::span<const Selection> lookups) override;
   void pool_rows(std::span<const PooledLookup> lookups) override;
+  void spread_bags(std::span<const BagSpread> spreads) override;
   void score_rows(const Tensor& out, const Tensor& table, const Tensor& ids, const Tensor& vectors) override;
   void add_rows(const Tensor& table, const RowSparse& rows) override;
   void gather(const Tensor& out, const Tensor& in, const AxisIndex& pairs) override;

@@ -7,6 +7,7 @@
 #include "embedding/term_sums.h"
 #include "families.h"
 #include "parallel.h"
+#include "row_update_loop.h"
 #include "simd.h"
 
 // The loop of every built-in optimizer, over dense parameters and the used rows of tables.
@@ -98,8 +99,12 @@ void update_all(std::span<const ParameterUpdate> updates) {
                        .is_row_sparse = update.gradient.ids.defined() || update.gradient.terms};
     const auto rule = make_rule<Options>(data_or_null<uint8_t>(update.options), step);
 
-    with_state_count<UpdateRule<Options>>(update.state.size(),
-                                          [&](auto indices) { update_parameter(update, rule, indices); });
+    if constexpr (UpdatesRows<Options>) {
+      update_by_rows(update, rule);
+    } else {
+      with_state_count<UpdateRule<Options>>(update.state.size(),
+                                            [&](auto indices) { update_parameter(update, rule, indices); });
+    }
   }
 }
 

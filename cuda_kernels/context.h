@@ -9,7 +9,7 @@ namespace tandem::detail::cuda {
 
 /// Bad data that a kernel met. Unlike a device assert, it leaves the GPU usable.
 struct Fault {
-  enum Kind : int { none, bad_id, bad_label, overflow, bad_index, unexpected };
+  enum Kind : int { none, bad_id, bad_label, overflow, bad_index, bad_offset, unexpected };
 
   Kind kind = none;
   int64_t value = 0;

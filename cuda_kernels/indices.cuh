@@ -12,13 +12,15 @@ class Indices {
   Indices() = default;
   explicit Indices(const Tensor& tensor) : data_(tensor.raw_data()), wide_(tensor.dtype() == DType::int64) {}
 
+  __device__ explicit operator bool() const { return data_ != nullptr; }
+
   __device__ int64_t operator[](int64_t i) const {
     return wide_ ? static_cast<const int64_t*>(data_)[i] : static_cast<const int32_t*>(data_)[i];
   }
 
  private:
-  const void* data_;
-  bool wide_;
+  const void* data_ = nullptr;
+  bool wide_ = false;
 };
 
 __device__ inline bool in_range(int64_t index, int64_t limit) {

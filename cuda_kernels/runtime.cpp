@@ -155,6 +155,7 @@ void CudaRuntime::throw_if_faulted() {
 
   if (fault.kind == Fault::overflow) throw Error(overflow_message());
   if (fault.kind == Fault::unexpected) throw Error(text(fault.text, fault.value));
+  if (fault.kind == Fault::bad_offset) throw Error(bad_offset_message(fault.value, fault.limit));
   if (fault.kind == Fault::bad_index) throw Error(bad_index_message(fault.text, fault.value, fault.limit));
   throw Error(fault.kind == Fault::bad_id ? bad_id_message(fault.value, fault.limit)
                                           : bad_label_message(fault.value, fault.limit));

@@ -1,9 +1,12 @@
+#include <algorithm>
+
 #include <tandem/core/internal/fail.h>
 #include <tandem/data/batch.h>
+#include <tandem/data/internal/stored_bags.h>
 
 namespace tandem::data {
 
-using detail::fail;
+using namespace detail;
 
 Batch::Batch(std::initializer_list<Tensor> fields) {
   for (const Tensor& field : fields) {
@@ -22,11 +25,63 @@ void Batch::append(Tensor field) {
   fields_.push_back(std::move(field));
 }
 
+void Batch::append(const Bags& field) {
+  if (!field.offsets.defined()) fail("batch: the bags of field ", fields_.size(), " have no offsets");
+
+  append(field.offsets,
+         {.has_weights = field.weights.defined(), .ids = field.ids, .weights = field.weights, .end = field.end});
+}
+
+void Batch::append(Tensor field, BagParts parts) {
+  parts.field = std::ssize(fields_);
+  append(std::move(field));
+  bag_parts_.push_back(std::move(parts));
+}
+
 const Tensor& Batch::operator[](int64_t field) const {
+  check_field(field);
+  if (parts_of(field)) fail("batch: field ", field, " is bags of ids, not a tensor; take it with `bags`");
+  return fields_[field];
+}
+
+Bags Batch::bags(int64_t field) const {
+  const BagParts& parts = checked_parts(field);
+  if (!parts.rows) return {parts.ids, fields_[field], parts.weights, parts.end};
+
+  return BagPacker(Device::cpu()).pack({&parts, 1}, size()).front();
+}
+
+void Batch::write_bag(int64_t field, int64_t row, std::span<const int64_t> ids,
+                      std::span<const float> weights) const {
+  const BagParts& parts = checked_parts(field);
+
+  if (!parts.rows) fail("batch: only a dataset's reader can write a bag, into the batch that it is given");
+  if (row < 0 || row >= size()) fail("batch: there is no row ", row, " among its ", size());
+
+  if (weights.size() != (parts.has_weights ? ids.size() : 0)) {
+    fail("batch: field ", field, parts.has_weights ? " has" : " has no", " weights, but a bag of ", ids.size(),
+         " ids comes with ", weights.size());
+  }
+  parts.rows[row] = StoredBag::copy_of(ids, weights);
+}
+
+const BagParts* Batch::parts_of(int64_t field) const {
+  const auto found = std::ranges::find(bag_parts_, field, &BagParts::field);
+  return found == bag_parts_.end() ? nullptr : &*found;
+}
+
+void Batch::check_field(int64_t field) const {
   if (field < 0 || field >= std::ssize(fields_)) {
     fail("batch: there is no field ", field, " among its ", fields_.size());
   }
-  return fields_[field];
+}
+
+const BagParts& Batch::checked_parts(int64_t field) const {
+  check_field(field);
+
+  const BagParts* parts = parts_of(field);
+  if (!parts) fail("batch: field ", field, " is a tensor ", fields_[field].shape(), ", not bags of ids");
+  return *parts;
 }
 
 }  // namespace tandem::data

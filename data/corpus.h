@@ -11,7 +11,7 @@
 namespace tandem::data {
 
 struct CorpusOptions {
-  bool labelled = false;  ///< Each line is a label, a tab and a text.
+  bool labelled = false;  ///< Each line is a label, a tab and a text, or has a "__label__" as for fastText.
 
   // For labelled files. What is not given is taken from the file, which is refused if it leaves that in
   // doubt.

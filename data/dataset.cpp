@@ -7,6 +7,7 @@
 #include <tandem/data/dataset.h>
 #include <tandem/data/internal/dataset_impl.h>
 #include <tandem/data/internal/row_file.h>
+#include <tandem/data/internal/stored_bags.h>
 
 namespace tandem {
 
@@ -18,11 +19,13 @@ using namespace detail;
 namespace {
 
 bool has_fields(const Batch& batch, const std::vector<Field>& fields) {
-  return std::equal(
-      batch.begin(), batch.end(), fields.begin(), fields.end(), [](const Tensor& tensor, const Field& field) {
-        return tensor.dtype() == field.dtype && std::equal(tensor.shape().begin() + 1, tensor.shape().end(),
-                                                           field.shape.begin(), field.shape.end());
-      });
+  const auto is_like = [&](const Tensor& tensor, const Field& field) {
+    const BagParts* parts = batch.parts_of(&tensor - batch.begin());
+    if (parts || field.bags) return parts && field.bags && parts->has_weights == field.bags->has_weights;
+
+    return tensor.dtype() == field.dtype && std::ranges::equal(std::span(tensor.shape()).subspan(1), field.shape);
+  };
+  return std::equal(batch.begin(), batch.end(), fields.begin(), fields.end(), is_like);
 }
 
 Batch run_transform(const data::Transform& transform, Samples& samples, const Batch& batch) {
@@ -51,6 +54,22 @@ Batch first_sample(const DatasetImpl& dataset, Samples& samples) {
   return dataset.make(samples, stored);
 }
 
+data::Dataset from_memory(const Batch& whole) {
+  const RowLayout layout(fields_of(whole));
+  const auto write = [whole, layout](Samples& samples, const Batch& batch) {
+    layout.gather(batch, 0, whole, samples.indices());
+  };
+  const auto read = [whole, layout](int64_t first, const Batch& rows) {
+    std::vector<int64_t> indices(rows.size());
+    std::iota(indices.begin(), indices.end(), first);
+    layout.gather(rows, 0, whole, indices);
+  };
+  return data::Dataset(DatasetImpl{.size = whole.size(),
+                             .layout = layout,
+                             .write = write,
+                             .source = {whole.size(), layout.fields(), read}});
+}
+
 }  // namespace
 
 Batch DatasetImpl::make(Samples& samples, const Batch& stored_rows) const {
@@ -67,8 +86,11 @@ void DatasetImpl::make(Samples& samples, const Batch& stored_rows, const Batch& 
 
   const Batch made = make(samples, stored_rows);
   for (int64_t field = 0; field < std::ssize(layout.fields()); ++field) {
-    const int64_t bytes = batch[field].nbytes();
-    if (bytes > 0) std::memcpy(batch[field].raw_data(), made[field].raw_data(), bytes);
+    if (const BagParts* parts = batch.parts_of(field)) {
+      std::copy_n(stored_bags_of(made, field).get(), batch.size(), parts->rows.get());
+    } else if (const int64_t bytes = batch[field].nbytes(); bytes > 0) {
+      std::memcpy(batch[field].raw_data(), made[field].raw_data(), bytes);
+    }
   }
 }
 
@@ -127,19 +149,14 @@ Dataset from_tensors(const std::vector<Tensor>& tensors) {
     whole.append(tensor.detach().to(Device::cpu()).contiguous());
   }
 
-  const RowLayout layout(fields_of(whole));
-  const auto write = [whole, layout](Samples& samples, const Batch& batch) {
-    layout.gather(batch, 0, whole, samples.indices());
-  };
-  const auto read = [whole, layout](int64_t first, const Batch& rows) {
-    std::vector<int64_t> indices(rows.size());
-    std::iota(indices.begin(), indices.end(), first);
-    layout.gather(rows, 0, whole, indices);
-  };
-  return Dataset(DatasetImpl{.size = whole.size(),
-                             .layout = layout,
-                             .write = write,
-                             .source = {whole.size(), layout.fields(), read}});
+  return from_memory(whole);
+}
+
+Dataset from_bags(const Bags& bags) {
+  Batch packed, whole;
+  packed.append(bags);
+  whole.append(bags.offsets, {.has_weights = bags.weights.defined(), .rows = stored_bags_of(packed, 0)});
+  return from_memory(whole);
 }
 
 Dataset from_ranges(int64_t size, std::vector<Field> fields, RangeReader read) {
@@ -195,9 +212,7 @@ Dataset zip(const std::vector<Dataset>& datasets) {
 
       for (const Dataset& dataset : datasets) {
         const size_t count = dataset.impl().stored.fields().size();
-        for (const Tensor& field : dataset.impl().make(samples, slice_fields(stored_rows, first, count))) {
-          batch.append(field);
-        }
+        append_fields(batch, dataset.impl().make(samples, slice_fields(stored_rows, first, count)));
         first += count;
       }
       return batch;

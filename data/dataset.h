@@ -16,10 +16,19 @@ struct DatasetImpl;
 
 namespace tandem::data {
 
+/// Says that a sample has a bag: a list of int64 ids, of any length.
+struct BagField {
+  bool has_weights = false;
+  int64_t mean_length = 1;  ///< Roughly. It tells a loader how many samples fit in its budget.
+
+  bool operator==(const BagField&) const = default;
+};
+
 /// One part of every sample, such as an image or its label.
 struct Field {
   Shape shape = {};  ///< Of one sample.
   DType dtype = DType::float32;
+  std::optional<BagField> bags = {};  ///< In place of both.
 
   bool operator==(const Field&) const = default;
 };
@@ -59,6 +68,9 @@ class Dataset {
 /// Sample i is row i of each tensor. Contiguous CPU tensors are shared, and others copied.
 Dataset from_tensors(const std::vector<Tensor>& tensors);
 
+/// Sample i is bag i.
+Dataset from_bags(const Bags& bags);
+
 /// The rows of a file, of all data files in a folder, or of those that match a pattern such as "rows/*.npy".
 /// They stay on disk, and a Loader streams them.
 Dataset open(const std::string& path);
@@ -71,5 +83,14 @@ Dataset from_ranges(int64_t size, std::vector<Field> fields, RangeReader read);
 
 /// The fields of several datasets of one size, side by side.
 Dataset zip(const std::vector<Dataset>& datasets);
+
+struct DatasetSplit {
+  Dataset rest;
+  Dataset chosen;
+};
+
+/// Chooses `count` samples at random, one from each of as many equal stretches, so a sorted file gives every
+/// class its share. Both parts keep their order, and stay on disk if `dataset` does.
+DatasetSplit random_split(const Dataset& dataset, int64_t count, uint64_t seed = 0);
 
 }  // namespace tandem::data

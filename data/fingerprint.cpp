@@ -6,6 +6,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/data/fingerprint.h>
 #include <tandem/data/internal/dataset_impl.h>
+#include <tandem/data/internal/stored_bags.h>
 
 namespace tandem::data {
 
@@ -30,6 +31,17 @@ class Digest {
     const uint64_t length = text.size();
     add(&length, sizeof length);
     add(text.data(), length);
+  }
+
+  void add(const Batch& rows, int64_t field) {
+    const BagParts* parts = rows.parts_of(field);
+    if (!parts) return add(rows[field].raw_data(), rows[field].nbytes());
+
+    for (const StoredBag& bag : std::span(parts->rows.get(), rows.size())) {
+      add(&bag.length, sizeof bag.length);
+      add(bag.ids.get(), bag.length * sizeof(int64_t));
+      if (parts->has_weights) add(bag.weights, bag.length * sizeof(float));
+    }
   }
 
   std::string text() const {
@@ -76,14 +88,13 @@ std::string fingerprint(const Dataset& dataset) {
     source.read(first, rows);
 
     for (int64_t field = 0; field < std::ssize(digests); ++field) {
-      digests[field].add(rows[field].raw_data(), rows[field].nbytes());
+      digests[field].add(rows, field);
     }
   });
 
   std::string result = text(dataset.size(), " rows");
   for (size_t field = 0; field < digests.size(); ++field) {
-    result +=
-        text(", ", source.fields[field].dtype, " ", source.fields[field].shape, " ", digests[field].text());
+    result += text(", ", fields_text({source.fields[field]}), " ", digests[field].text());
   }
   return result;
 }

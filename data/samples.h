@@ -23,6 +23,9 @@ class Samples {
   Tensor normal(int64_t count);
   Tensor integers(int64_t count, int64_t low, int64_t high);  ///< int64 in [low, high).
 
+  // For the library's own use.
+  std::span<int64_t> mutable_indices() { return indices_; }
+
  private:
   template <class T, class Convert>
   Tensor draw(int64_t count, Convert convert);

@@ -7,15 +7,19 @@ namespace tandem::data {
 
 using namespace detail;
 
-std::vector<std::string> read_lines(const std::string& path) {
+void for_each_line(const std::string& path, const std::function<void(std::string_view line)>& visit) {
   const FileContents file(path);
   LineReader reader(file);
-  std::vector<std::string> lines;
 
   while (const std::optional<std::string_view> line = reader.next_line()) {
     reader.check_encoding(*line);
-    if (const std::string_view text = trimmed(*line); !text.empty()) lines.emplace_back(text);
+    if (const std::string_view text = trimmed(*line); !text.empty()) visit(text);
   }
+}
+
+std::vector<std::string> read_lines(const std::string& path) {
+  std::vector<std::string> lines;
+  for_each_line(path, [&](std::string_view line) { lines.emplace_back(line); });
   return lines;
 }
 

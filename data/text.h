@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,9 @@ namespace tandem::data {
 
 /// The lines of one file that are not blank, without the spaces around them.
 std::vector<std::string> read_lines(const std::string& path);
+
+/// The same, one at a time, for a file of any size.
+void for_each_line(const std::string& path, const std::function<void(std::string_view line)>& visit);
 
 /// Texts in memory, to make a Corpus of. `labels` and `classes` may both be empty.
 struct LabelledText {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <tandem/core/bags.h>
 #include <tandem/distributed/group.h>
 
 namespace tandem::detail {
@@ -32,11 +33,15 @@ class StepGraphs {
   std::unique_ptr<State> state_;
 };
 
-/// Visits a tensor, or each tensor of a batch.
+/// Visits a tensor, or each tensor of some bags or of a batch.
 template <class Input, class Visitor>
 void for_each_tensor(Input& input, const Visitor& visit) {
   if constexpr (std::is_same_v<std::remove_const_t<Input>, Tensor>) {
     visit(input);
+  } else if constexpr (std::is_same_v<std::remove_const_t<Input>, Bags>) {
+    for (auto* tensor : {&input.offsets, &input.end, &input.ids, &input.weights}) {
+      visit(*tensor);
+    }
   } else {
     static_assert(
         requires { input.begin(); },
@@ -44,6 +49,14 @@ void for_each_tensor(Input& input, const Visitor& visit) {
 
     for (auto& tensor : input) {
       visit(tensor);
+    }
+  }
+
+  if constexpr (requires { input.bag_parts(); }) {
+    for (auto& parts : input.bag_parts()) {
+      for (auto* tensor : {&parts.end, &parts.ids, &parts.weights}) {
+        visit(*tensor);
+      }
     }
   }
 }
@@ -64,7 +77,7 @@ namespace tandem::dist {
 ///
 ///   for (const data::Batch& batch : loader) step(batch);
 ///
-/// The function takes tensors and batches, and returns nothing, a Tensor or a std::vector<Tensor>. The first
+/// The function takes tensors, bags and batches, and returns nothing, a Tensor or a std::vector<Tensor>. The first
 /// call with given shapes runs it, the second captures it, and later ones replay the graph without running
 /// it: so its branches and host numbers are frozen, and it cannot read a tensor's value. The next call may
 /// overwrite a returned tensor; clone what must last longer. A batch that needs more rows of a table than any

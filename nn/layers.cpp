@@ -143,4 +143,8 @@ Tensor EmbeddingBag::operator()(const Tensor& ids) const {
   return observed(ids, [&] { return embedding_bag(ids, weight, options_); });
 }
 
+Tensor EmbeddingBag::operator()(const Bags& bags) const {
+  return observed(bags.ids, [&] { return embedding_bag(bags, weight, options_); });
+}
+
 }  // namespace tandem::nn

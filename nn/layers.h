@@ -90,11 +90,12 @@ class Embedding : public Observable {
   EmbeddingOptions options_;
 };
 
-/// An Embedding that pools each bag of ids [bags, length] without storing the rows.
+/// An Embedding that pools each bag, of ids [bags, length] or of any length, without storing the rows.
 class EmbeddingBag : public Observable {
  public:
   EmbeddingBag(int64_t rows, int64_t width, const EmbeddingBagOptions& options = {});
   Tensor operator()(const Tensor& ids) const;
+  Tensor operator()(const Bags& bags) const;
 
   Tensor& weight;  ///< [rows, width]
 

@@ -88,6 +88,22 @@ class Adagrad : public detail::BuiltinOptimizer<AdagradOptions> {
   using BuiltinOptimizer::BuiltinOptimizer;
 };
 
+struct RowWiseAdagradOptions {
+  double lr = 1e-2;
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+  bool lazy = false;
+};
+
+/// Adagrad with one float of state for each row, which sums the mean square of the row's gradient, as in
+/// FBGEMM. A row is one index of the first dimension.
+class RowWiseAdagrad : public detail::BuiltinOptimizer<RowWiseAdagradOptions> {
+ public:
+  using BuiltinOptimizer::BuiltinOptimizer;
+};
+
 struct RMSpropOptions {
   double lr = 1e-2;
   double alpha = 0.99;

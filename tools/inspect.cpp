@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <numeric>
+#include <set>
 
 #include <tandem/core/internal/safetensors_header.h>
 #include <tandem/data/formats/columns.h>
@@ -113,6 +114,22 @@ void print_layout(const std::string& path, const data::TableOptions& options) {
   print("  column names: ", names_text(layout.names));
 }
 
+/// Different ids would load as the same number.
+void point_out_rounding(const Paths& files, const data::TableOptions& options) {
+  std::set<size_t> told;
+
+  for (const std::string& file : files) {
+    if (!is_any_given(options) && !is_opened_by<open_csv>(file)) continue;
+
+    const std::vector<std::string> remarks = rounded_integers(file, options);
+    for (size_t column = 0; column < remarks.size(); ++column) {
+      if (remarks[column].empty() || !told.insert(column).second) continue;
+      print("  warning: ", remarks[column], ", which float32 rounds; if these are ids, read them exactly with ",
+            "data::integers or data::categories in a data::Table");
+    }
+  }
+}
+
 void show_dataset(const InspectOptions& options) {
   const data::Dataset dataset = data::open(options.path, options.table);
   const Paths files = find_files(options.path, format_of);
@@ -137,6 +154,7 @@ void show_dataset(const InspectOptions& options) {
   table.print();
   if (is_any_given(options.table) || is_opened_by<open_csv>(files.front()))
     print_layout(files.front(), options.table);
+  point_out_rounding(files, options.table);
   if (!options.verify) return;
 
   data::Loader loader(dataset,

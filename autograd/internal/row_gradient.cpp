@@ -13,7 +13,7 @@ RowTerms terms_of(const RowSparse& rows) {
 }
 
 RowTerms with_own_handles(RowTerms terms) {
-  for (Tensor* tensor : {&terms.ids, &terms.values, &terms.scales, &terms.weights}) {
+  for (Tensor* tensor : {&terms.ids, &terms.values, &terms.scales, &terms.weights, &terms.bags}) {
     if (tensor->defined()) *tensor = tensor->detach();
   }
   return terms;
@@ -197,7 +197,7 @@ void RowGradient::borrowed(PooledVector<Tensor*>& tensors) {
   for (RowTerms& terms : table_.terms) {
     if (!table_.sorted) tensors.push_back(&terms.ids);
 
-    for (Tensor* tensor : {&terms.values, &terms.scales, &terms.weights}) {
+    for (Tensor* tensor : {&terms.values, &terms.scales, &terms.weights, &terms.bags}) {
       if (tensor->defined()) tensors.push_back(tensor);
     }
   }

@@ -78,6 +78,11 @@ std::string bad_index_message(const char* op, int64_t index, int64_t length) {
   return text(op, ": index ", index, " is out of range for a size of ", length);
 }
 
+std::string bad_offset_message(int64_t offset, int64_t slots) {
+  return text("embedding_bag: the offset ", offset, " is out of order; offsets start at 0, never fall, and ",
+              "stay within the ", slots, " ids");
+}
+
 std::string bad_label_message(int64_t label, int64_t classes) {
   return text("cross_entropy: label ", label, " is out of range for ", classes, " classes",
               label == -100 ? "; to ignore it, as PyTorch does, give {.ignore_index = -100}" : "");

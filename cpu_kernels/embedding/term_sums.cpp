@@ -14,6 +14,7 @@ namespace {
 struct SlotRange {
   int64_t first_slot, slots_per_bag;
   const float *values, *scales, *weights;
+  const int32_t* bags;
 };
 
 }  // namespace
@@ -41,8 +42,8 @@ TermSums::TermSums(const TableTerms& table)
   for (int64_t first_slot = 0; const RowTerms& term : table.terms) {
     if (term.ids.numel() == 0) continue;
 
-    ranges[count++] = {first_slot, term.ids.numel() / term.values.size(0), term.values.data<float>(),
-                       data_or_null<float>(term.scales), data_or_null<float>(term.weights)};
+    ranges[count++] = {first_slot, term.slots_per_bag(), term.values.data<float>(),
+                       data_or_null<float>(term.scales), data_or_null<float>(term.weights), data_or_null<int32_t>(term.bags)};
     first_slot += term.ids.numel();
   }
 
@@ -58,7 +59,7 @@ TermSums::TermSums(const TableTerms& table)
       }
 
       const int64_t slot = source - range->first_slot;
-      const int64_t bag = quotient(slot, range->slots_per_bag);
+      const int64_t bag = range->bags ? range->bags[slot] : quotient(slot, range->slots_per_bag);
       sources_[position] = {range->values + bag * width, (range->scales ? range->scales[bag] : 1) *
                                                              (range->weights ? range->weights[slot] : 1)};
     }

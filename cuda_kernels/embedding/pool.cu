@@ -1,5 +1,6 @@
 // The forward pass of embedding_bag: the sum or mean of each bag's rows.
 
+#include "bag_bounds.cuh"
 #include "lookup.cuh"
 
 namespace tandem::detail::cuda {
@@ -7,30 +8,37 @@ namespace {
 
 constexpr int pool_batch = 8;
 
+/// What bags by offsets are planned for. Their mean length would let the room after them decide a sum's order.
+constexpr int64_t assumed_length = 32;
+
 struct PoolJob {
   Lookup lookup;
   float* out;
   float* scales;
   const float* weights;
-  int64_t bags, length;
+  BagBounds bounds;
+  int64_t length;
   int group_bits;  ///< Several groups share a long bag, so that few have to wait for memory twice.
 
   static PoolJob of(const PooledLookup& pooled) {
-    const auto& [out, table, ids, padding_id, scales, weights] = pooled;
+    const auto& [out, table, ids, padding_id, scales, weights, offsets, end] = pooled;
     const Lookup lookup = Lookup::of(table, ids, padding_id, out);
+    const int64_t length = offsets.defined() ? assumed_length : ids.size(1);
     const uint64_t batches =
-        std::clamp<int64_t>(ceil_div(ids.size(1), pool_batch), 1, lookup.groups_in_block());
+        std::clamp<int64_t>(ceil_div(length, pool_batch), 1, lookup.groups_in_block());
 
     return {.lookup = lookup,
             .out = out.data<float>(),
             .scales = data_or_null<float>(scales),
             .weights = data_or_null<float>(weights),
-            .bags = ids.size(0),
-            .length = ids.size(1),
+            .bounds = BagBounds::of(ids, offsets, end),
+            .length = length,
             .group_bits = std::countr_zero(std::bit_floor(batches))};
   }
 
-  int64_t blocks() const { return lookup.blocks_for(bags << group_bits) * lookup.strips; }
+  int64_t blocks() const { return lookup.blocks_for(bounds.bags << group_bits) * lookup.strips; }
+
+  __device__ int64_t begin_of(int64_t bag) const { return bounds.offsets ? bounds.clamped(bag) : bag * length; }
 };
 
 /// Adds up the groups of each bag into the first of them. Once per kernel and type.
@@ -55,14 +63,16 @@ __device__ void pool_bag(const PoolJob& job, unsigned block, const FaultRecord& 
   const int64_t group = lookup.group_in(block / lookup.strips);
   const int64_t bag = group >> job.group_bits;
   const int group_in_bag = group - (bag << job.group_bits);
-  const int64_t end = bag < job.bags ? (bag + 1) * job.length : 0;
+  const bool is_real = bag < job.bounds.bags;
+  const int64_t begin = is_real ? job.begin_of(bag) : 0;
+  const int64_t end = is_real ? job.begin_of(bag + 1) : 0;
 
   Pack<float, n> sum = {};
   int summed = 0;
 
-  for (int64_t done = 0; done < job.length; done += pool_batch << job.group_bits) {
-    const int64_t first = bag * job.length + done + group_in_bag * pool_batch;
-
+  // A warp stays together until its longest bag is done, since its lanes pass ids round.
+  for (int64_t first = begin + group_in_bag * pool_batch; __any_sync(all_lanes, first < end);
+       first += pool_batch << job.group_bits) {
     Pack<float, n> packs[pool_batch];
     summed += lookup.fetch(packs, first, end, column, faults);
 
@@ -77,7 +87,7 @@ __device__ void pool_bag(const PoolJob& job, unsigned block, const FaultRecord& 
 
   sum = sum_over_bag(sum, job);
   summed = sum_over_bag(summed, job);
-  if (bag >= job.bags || group_in_bag != 0) return;
+  if (!is_real || group_in_bag != 0) return;
 
   if (job.scales) {
     const float scale = summed > 0 ? 1.f / summed : 0;

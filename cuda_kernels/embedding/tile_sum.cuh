@@ -29,15 +29,16 @@ struct SlotSource {
 
 struct TermValues {
   const float *values, *scales, *weights;
+  const int32_t* bags;
   unsigned slots_per_bag;
 
   static TermValues of(const RowTerms& terms) {
     return {terms.values.data<float>(), data_or_null<float>(terms.scales), data_or_null<float>(terms.weights),
-            static_cast<unsigned>(terms.ids.numel() / std::max<int64_t>(1, terms.values.size(0)))};
+            data_or_null<int32_t>(terms.bags), static_cast<unsigned>(terms.slots_per_bag())};
   }
 
   __device__ SlotSource source(unsigned slot, int64_t width) const {
-    const unsigned bag = slot / slots_per_bag;
+    const unsigned bag = bags ? bags[slot] : slot / slots_per_bag;
     return {values + bag * width, (scales ? scales[bag] : 1) * (weights ? weights[slot] : 1)};
   }
 };

@@ -92,6 +92,30 @@ bool is_integer(std::string_view cell) {
   return !cell.empty() && cell.find_first_not_of(decimal_digits) == std::string_view::npos;
 }
 
+std::optional<int64_t> parse_integer(std::string_view cell) {
+  constexpr int64_t exact_in_double = int64_t{1} << 53;
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+  if (error != std::errc()) return std::nullopt;
+
+  // Three zeros may be thousands.
+  const std::string_view rest = cell.substr(end - cell.data());
+  const bool has_no_fraction = rest == ".0" || rest == ".00" || rest == ",0" || rest == ",00";
+
+  if (rest.empty() || (has_no_fraction && value < exact_in_double && value > -exact_in_double)) return value;
+  return std::nullopt;
+}
+
+bool is_rounded_integer(std::string_view cell) {
+  constexpr size_t always_exact_digits = 7;
+  if (cell.size() <= always_exact_digits) return false;
+
+  const std::optional<int64_t> value = parse_integer(cell);
+  return value ? static_cast<__int128_t>(static_cast<float>(*value)) != *value : is_integer(cell);
+}
+
 bool means_missing(std::string_view cell) {
   return is_spelled(cell, {"na", "n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?", "-", "#n/a",
                            "#num!", "#div/0!", "#value!", "#ref!", "#name?", "#null!"});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
@@ -18,6 +19,12 @@ bool is_written_number(std::string_view cell);
 
 /// Written without a decimal mark or an exponent.
 bool is_integer(std::string_view cell);
+
+/// An integer, exactly. It may end in ".0", as pandas writes a column with gaps, unless it has then been rounded.
+std::optional<int64_t> parse_integer(std::string_view cell);
+
+/// An integer that float32 cannot hold.
+bool is_rounded_integer(std::string_view cell);
 
 /// "NA", "null", "#N/A" and the other ways in which programs write that there is no value.
 bool means_missing(std::string_view cell);

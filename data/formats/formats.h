@@ -11,6 +11,9 @@ RowFile open_npy(const std::string& path, const OpenContext& context = {});
 /// CSV or TSV, plain or in gzip, as one float32 field with an element for each column.
 RowFile open_csv(const std::string& path, const OpenContext& context = {});
 
+/// For each of those columns, the place and text of its first integer that float32 rounds, or "".
+std::vector<std::string> rounded_integers(const std::string& path, const data::TableOptions& options);
+
 /// A field for each tensor, in the order of their names.
 RowFile open_safetensors(const std::string& path, const OpenContext& context = {});
 

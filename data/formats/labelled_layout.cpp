@@ -94,6 +94,8 @@ class LabelledFinder {
       : path_(file.path()), options_(options), lines_(read_tabbed_opening(file, options)), rows_(lines_) {}
 
   LabelledLayout find() {
+    if (are_marked()) return {.columns = {.kind = LabelledColumns::Kind::marked}};
+
     find_header();
     if (lines_.empty()) return layout_;
 
@@ -109,6 +111,17 @@ class LabelledFinder {
 
  private:
   std::string place(const TabbedLine& line) const { return text(path_, ":", line.number); }
+
+  /// Where all lines have a label and then a tab, that label is kept as it is written, with any mark.
+  bool are_marked() const {
+    const auto is_marked = [](const TabbedLine& line) { return marked_row(line.text).marked_labels > 0; };
+    const auto is_tabbed = [](const TabbedLine& line) {
+      return line.cells.size() > 1 && line.cells[0].find(' ') == std::string::npos;
+    };
+
+    const bool has_columns = options_.label_column || options_.text_column || options_.header == true;
+    return !has_columns && 2 * std::ranges::count_if(lines_, is_marked) > std::ssize(lines_) && !std::ranges::all_of(lines_, is_tabbed);
+  }
 
   bool wants_names() const {
     return (options_.label_column && options_.label_column->name) ||

@@ -52,7 +52,32 @@ std::vector<std::string> cells_between_tabs(std::string_view line) {
   return cells;
 }
 
+LabelledRow marked_row(std::string_view line) {
+  constexpr std::string_view mark = "__label__";
+
+  line = trimmed(line);
+  LabelledRow row;
+  size_t copied = 0;
+
+  for (size_t at = line.find(mark); at != std::string_view::npos; at = line.find(mark, at + 1)) {
+    if (at > 0 && line[at - 1] != ' ' && line[at - 1] != '\t') continue;
+
+    const size_t end = std::min(line.find_first_of(" \t", at), line.size());
+    const std::string label = composed(line.substr(at + mark.size(), end - at - mark.size()));
+
+    row.marked_labels += row.marked_labels == 0 || label != row.label;
+    row.label = label;
+    row.text += line.substr(copied, at - copied);
+    copied = end;
+  }
+
+  row.text = std::string(trimmed(row.text.append(line.substr(copied))));
+  return row;
+}
+
 LabelledRow LabelledColumns::row_of(std::string_view line) const {
+  if (kind == Kind::marked) return marked_row(line);
+
   if (kind == Kind::chosen) {
     std::vector<std::string> cells = cells_between_tabs(line);
     cells.resize(std::max({cells.size(), label + 1, text + 1}));

@@ -12,7 +12,10 @@ std::vector<std::string> cells_between_tabs(std::string_view line);
 struct LabelledRow {
   std::string label;
   std::string text;
+  int marked_labels = 0;
 };
+
+LabelledRow marked_row(std::string_view line);
 
 /// Where a line's label and text stand.
 struct LabelledColumns {
@@ -20,6 +23,7 @@ struct LabelledColumns {
     label_first,  ///< The text is the rest of the line.
     label_last,
     chosen,
+    marked,  ///< As for fastText: the label is a word that starts with "__label__".
   };
 
   Kind kind = Kind::label_first;

@@ -7,6 +7,8 @@ namespace tandem::detail {
 void RowChecker::check(std::string_view line, const LineReader& reader) {
   const LabelledRow row = layout_.columns.row_of(line);
 
+  if (layout_.columns.kind == LabelledColumns::Kind::marked) return check_marked(row, reader);
+
   check_cells(line, row, reader);
   note_if_unlike_earlier_rows(line, row);
   labels_.add(row.label, path_, reader.line());
@@ -22,6 +24,15 @@ void RowChecker::check(std::string_view line, const LineReader& reader) {
   } else {
     follow_quotes(line, row, reader.line());
   }
+}
+
+void RowChecker::check_marked(const LabelledRow& row, const LineReader& reader) {
+  if (row.label.empty()) reader.refuse("there is no label, such as __label__spam, for the text ", excerpt(row.text));
+  if (row.marked_labels > 1) reader.refuse("the text has several labels, but a Corpus takes one for each; keep one, or give each a line");
+  if (row.text.empty()) reader.refuse("there is no text for the label ", excerpt(row.label));
+
+  labels_.add(row.label, path_, reader.line());
+  labels_.confirm(row.label);
 }
 
 void RowChecker::check_cells(std::string_view line, const LabelledRow& row, const LineReader& reader) const {

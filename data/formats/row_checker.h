@@ -24,6 +24,7 @@ class RowChecker {
   void finish() { end_quote(false); }
 
  private:
+  void check_marked(const LabelledRow& row, const LineReader& reader);
   void check_cells(std::string_view line, const LabelledRow& row, const LineReader& reader) const;
   void note_if_unlike_earlier_rows(std::string_view line, const LabelledRow& row);
   bool may_be_header(std::string_view line, const LabelledRow& row) const;

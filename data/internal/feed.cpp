@@ -8,6 +8,7 @@
 #include <tandem/data/internal/data_wait.h>
 #include <tandem/data/internal/feed.h>
 #include <tandem/data/internal/prefetcher.h>
+#include <tandem/data/internal/stored_bags.h>
 
 namespace tandem::detail {
 
@@ -35,15 +36,17 @@ class DirectFeed final : public Feed {
     const Tensor on_device = empty(bytes, {.dtype = DType::uint8, .device = device_});
     Batch batch = layout_.view(on_device, plan.rows);
 
-    if (device_.is_cpu()) {
+    if (device_.is_cpu() || plan.rows == 0) {
       maker_.make(plan, batch, indices_);
-    } else if (plan.rows > 0) {
+      packer_.pack_into(batch, batch.bag_parts());
+    } else {
       const Tensor pinned = empty(bytes, {.dtype = DType::uint8, .pinned = true});
       const Batch on_host = layout_.view(pinned, plan.rows);
 
       maker_.make(plan, on_host, indices_);
       backend(device_).runtime.transfer(on_device, pinned);
       mirror_ids({batch.begin(), batch.end()}, {on_host.begin(), on_host.end()});
+      packer_.pack_into(batch, on_host.bag_parts());
     }
     return batch;
   }
@@ -53,6 +56,7 @@ class DirectFeed final : public Feed {
   const Schedule& schedule_;
   Device device_;
   BatchMaker maker_;
+  BagPacker packer_{device_};
   Place place_;
   std::vector<int64_t> indices_;
 };

@@ -39,7 +39,7 @@ Prefetcher::Prefetcher(const DatasetImpl& dataset, const data::LoaderOptions& op
       device_(options.device),
       maker_(dataset, options),
       buffer_bytes_(layout_.buffer_bytes(schedule.most_rows())),
-      depth_(depth_for(buffer_bytes_, workers, options)),
+      depth_(depth_for(std::max(buffer_bytes_, layout_.row_bytes() * schedule.most_rows()), workers, options)),
       slots_(depth_ * slots_per_batch(device_)),
       ordered_until_(start) {
   if (!device_.is_cpu()) {
@@ -62,6 +62,7 @@ Batch Prefetcher::take(double& waited) {
 
   Slot& slot = slots_[index];
   Batch batch = layout_.view(std::exchange(slot.buffer, {}), slot.plan.rows);
+  packer_.pack_into(batch, slot.bags);
   order_batch();
   return batch;
 }
@@ -127,10 +128,11 @@ void Prefetcher::work(const std::stop_token& stop) {
 }
 
 void Prefetcher::fill(int index, std::vector<int64_t>& indices, std::unique_lock<std::mutex> turn) {
-  const Slot& slot = slots_[index];
+  Slot& slot = slots_[index];
   const int64_t rows = slot.plan.rows;
   const Batch on_host = layout_.view(copies_ ? slot.pinned : slot.buffer, rows);
   maker_.make(slot.plan, on_host, indices, std::move(turn));
+  slot.bags.assign(on_host.bag_parts().begin(), on_host.bag_parts().end());
 
   const int64_t bytes = layout_.buffer_bytes(rows);
   if (!copies_ || bytes == 0) return;

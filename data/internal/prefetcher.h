@@ -4,6 +4,7 @@
 
 #include <tandem/core/internal/copy_stream.h>
 #include <tandem/data/internal/feed.h>
+#include <tandem/data/internal/stored_bags.h>
 #include <tandem/data/internal/workers.h>
 
 namespace tandem::detail {
@@ -25,6 +26,7 @@ class Prefetcher final : public Feed {
     BatchPlan plan;
     Tensor buffer;  ///< On the device, and new for each batch, since the user may keep one.
     Tensor pinned;  ///< Only for a GPU.
+    std::vector<BagParts> bags;  ///< Packed when they are taken, since their size is not known before.
     std::exception_ptr error;
     bool is_ready = false;
   };
@@ -40,6 +42,7 @@ class Prefetcher final : public Feed {
   const Schedule& schedule_;
   Device device_;
   BatchMaker maker_;
+  BagPacker packer_{device_};
 
   int64_t buffer_bytes_;
   int depth_;  ///< Batches that are ordered and not yet taken.

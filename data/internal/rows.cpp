@@ -5,6 +5,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/data/internal/rows.h>
+#include <tandem/data/internal/stored_bags.h>
 
 namespace tandem::detail {
 
@@ -22,6 +23,26 @@ int64_t bytes_of(const Field& field) {
     }
   }
   return bytes;
+}
+
+/// What a row's bag takes outside the row.
+int64_t bag_bytes_of(const Field& field) {
+  constexpr int64_t longest = int64_t{1} << 40;
+  if (!field.bags) return 0;
+
+  const auto [has_weights, length] = *field.bags;
+  if (length < 0 || length > longest) fail("dataset: bags cannot have a mean length of ", length);
+  return StoredBag::overhead_bytes + length * (sizeof(int64_t) + (has_weights ? sizeof(float) : 0));
+}
+
+/// `tensor` stands for that field of `from`, or for its rows from `first_row` on.
+void append_like(Batch& to, Tensor tensor, const Batch& from, int64_t field, int64_t first_row = 0) {
+  const BagParts* parts = from.parts_of(field);
+  if (!parts) return to.append(std::move(tensor));
+
+  BagParts own = *parts;
+  if (own.rows) own.rows = {parts->rows, parts->rows.get() + first_row};
+  to.append(std::move(tensor), std::move(own));
 }
 
 int64_t aligned_bytes(int64_t row_bytes, int64_t rows) {
@@ -65,10 +86,11 @@ void gather_wide(std::byte* to, const std::byte* from, int64_t bytes, std::span<
 }  // namespace
 
 RowLayout::RowLayout(std::vector<Field> fields) : fields_(std::move(fields)) {
-  for (const Field& field : fields_) {
+  for (Field& field : fields_) {
+    if (field.bags) field = {.dtype = DType::int64, .bags = field.bags};
     field_bytes_.push_back(bytes_of(field));
 
-    if (__builtin_add_overflow(row_bytes_, field_bytes_.back(), &row_bytes_)) {
+    if (__builtin_add_overflow(row_bytes_, field_bytes_.back() + bag_bytes_of(field), &row_bytes_)) {
       fail("dataset: a sample cannot have the fields ", fields_text(fields_));
     }
   }
@@ -90,8 +112,14 @@ Batch RowLayout::view(const Tensor& buffer, int64_t rows) const {
     Shape shape = {rows};
     shape.insert(shape.end(), fields_[i].shape.begin(), fields_[i].shape.end());
 
-    batch.append(reinterpret(buffer, fields_[i].dtype, std::move(shape), offset));
+    Tensor field = reinterpret(buffer, fields_[i].dtype, std::move(shape), offset);
     offset += aligned_bytes(field_bytes_[i], rows);
+
+    if (const std::optional<data::BagField>& bags = fields_[i].bags) {
+      batch.append(std::move(field), {.has_weights = bags->has_weights, .rows = std::make_shared<StoredBag[]>(rows)});
+    } else {
+      batch.append(std::move(field));
+    }
   }
   return batch;
 }
@@ -110,6 +138,12 @@ void RowLayout::gather(const Batch& to, int64_t first, const Batch& from,
     const int64_t bytes = field_bytes_[field];
     if (bytes == 0) continue;
 
+    if (fields_[field].bags) {
+      const StoredBag* bags = from.parts_of(field)->rows.get();
+      std::ranges::transform(picks, to.parts_of(field)->rows.get() + first, [&](int64_t row) { return bags[row]; });
+      continue;
+    }
+
     const std::byte* source = from.begin()[field].impl().data;
     std::byte* destination = to.begin()[field].impl().data + first * bytes;
 
@@ -122,6 +156,11 @@ std::vector<Field> fields_of(const Batch& batch) {
   std::vector<Field> fields;
 
   for (const Tensor& tensor : batch) {
+    if (const BagParts* parts = batch.parts_of(std::ssize(fields))) {
+      fields.push_back({.dtype = DType::int64, .bags = {{.has_weights = parts->has_weights}}});
+      continue;
+    }
+
     const std::vector<int64_t> row_shape(tensor.shape().begin() + 1, tensor.shape().end());
     fields.push_back({.shape = row_shape, .dtype = tensor.dtype()});
   }
@@ -131,7 +170,8 @@ std::vector<Field> fields_of(const Batch& batch) {
 std::string fields_text(const std::vector<Field>& fields) {
   std::string joined;
   for (const Field& field : fields) {
-    joined += text(joined.empty() ? "" : ", ", field.dtype, " ", field.shape);
+    joined += joined.empty() ? "" : ", ";
+    joined += !field.bags ? text(field.dtype, " ", field.shape) : field.bags->has_weights ? "weighted bags" : "bags";
   }
   return joined.empty() ? "nothing" : joined;
 }
@@ -139,7 +179,7 @@ std::string fields_text(const std::vector<Field>& fields) {
 Batch slice_rows(const Batch& batch, int64_t first, int64_t count) {
   Batch part;
   for (const Tensor& field : batch) {
-    part.append(field.slice(0, first, first + count));
+    append_like(part, field.slice(0, first, first + count), batch, &field - batch.begin(), first);
   }
   return part;
 }
@@ -147,9 +187,15 @@ Batch slice_rows(const Batch& batch, int64_t first, int64_t count) {
 Batch slice_fields(const Batch& batch, size_t first, size_t count) {
   Batch part;
   for (const Tensor& field : std::span(batch.begin() + first, count)) {
-    part.append(field);
+    append_like(part, field, batch, &field - batch.begin());
   }
   return part;
+}
+
+void append_fields(Batch& to, const Batch& from) {
+  for (const Tensor& field : from) {
+    append_like(to, field, from, &field - from.begin());
+  }
 }
 
 }  // namespace tandem::detail

@@ -15,7 +15,7 @@ class RowLayout {
   explicit RowLayout(std::vector<data::Field> fields);
 
   const std::vector<data::Field>& fields() const { return fields_; }
-  int64_t row_bytes() const { return row_bytes_; }
+  int64_t row_bytes() const { return row_bytes_; }  ///< With bags of the mean length.
   int64_t row_bytes(size_t field) const { return field_bytes_[field]; }
 
   int64_t buffer_bytes(int64_t rows) const;
@@ -39,9 +39,10 @@ std::vector<data::Field> fields_of(const data::Batch& batch);
 /// "float32 [3, 32, 32], int64 []"
 std::string fields_text(const std::vector<data::Field>& fields);
 
-/// Views of some rows of every field.
+/// Views of some rows of every field. Bags must not be packed.
 data::Batch slice_rows(const data::Batch& batch, int64_t first, int64_t count);
 
 data::Batch slice_fields(const data::Batch& batch, size_t first, size_t count);
+void append_fields(data::Batch& to, const data::Batch& from);
 
 }  // namespace tandem::detail

@@ -127,6 +127,11 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
+std::string_view without_spaces(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
 std::string composed(std::string_view text) {
   return std::all_of(text.begin(), text.end(), is_ascii) ? std::string(text) : mapped(text, 0);
 }

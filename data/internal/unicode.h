@@ -34,6 +34,9 @@ std::string excerpt(std::string_view bytes);
 /// Without the spaces and invisible characters at either end of valid UTF-8.
 std::string_view trimmed(std::string_view text);
 
+/// Without ASCII spaces and tabs at either end. In a list of words, any other blank may be a word.
+std::string_view without_spaces(std::string_view text);
+
 /// The one spelling (NFC) of text that can be typed in several ways.
 std::string composed(std::string_view text);
 

@@ -3,9 +3,9 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include <tandem/data/internal/dictionary.h>
 #include <tandem/data/internal/word_run.h>
 
 namespace tandem::detail {
@@ -22,15 +22,11 @@ class WordTally {
   void for_each(const CountVisitor& visit) const;
 
  private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-
   WordRun table_as_run() const;
   void spill();
 
   int64_t memory_budget_;
-  std::unordered_map<std::string, int64_t, Hash, std::equal_to<>> table_;
+  TextMap<int64_t> table_;
   int64_t table_bytes_ = 0;
 
   std::vector<WordRun> runs_;  ///< The longest first.

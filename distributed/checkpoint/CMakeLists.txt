@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
-tandem_module(checkpoint USES parallel nn data HEADERS checkpoint.h SOURCES
+tandem_module(checkpoint USES parallel nn data HEADERS checkpoint.h word_vectors.h SOURCES
   background_save.cpp
   checkpoint.cpp
   find.cpp
@@ -17,7 +17,8 @@ tandem_module(checkpoint USES parallel nn data HEADERS checkpoint.h SOURCES
   snapshot.cpp
   stop_signals.cpp
   tracked.cpp
-  weights.cpp)
+  weights.cpp
+  word_vectors.cpp)
 
 tandem_optimise_lightly(tandem_checkpoint)
 target_compile_options(tandem_checkpoint PRIVATE -fopenmp-simd)

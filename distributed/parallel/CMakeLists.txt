@@ -1,9 +1,10 @@
-tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h gather.h gradient_sync.h pipeline.h sharded_table.h SOURCES
+tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h gather.h gradient_sync.h metrics.h pipeline.h sharded_table.h SOURCES
   averaged_buffers.cpp
   checksum.cpp
   gather.cpp
   gather_rows.cpp
   gradient_sync.cpp
+  metrics.cpp
   open_gathers.cpp
   pipeline/chain.cpp
   pipeline/pipeline.cpp

@@ -12,11 +12,18 @@
 
 #ifdef __CUDACC__
 
+#include <tandem/cuda_kernels/row_update_loop.cuh>
 #include <tandem/cuda_kernels/update_loop.cuh>
 
 template <class Options>
 void tandem::detail::BuiltinOptimizer<Options>::update_on_gpu(std::span<const ParameterUpdate> updates) {
-  cuda::update_all<Options>(cuda::context_of(updates.front().parameter.device()), updates);
+  const cuda::Context& context = cuda::context_of(updates.front().parameter.device());
+
+  if constexpr (UpdatesRows<Options>) {
+    cuda::update_all_rows<Options>(context, updates);
+  } else {
+    cuda::update_all<Options>(context, updates);
+  }
 }
 
 #else
@@ -33,10 +40,13 @@ template <class Options>
 class BuiltinOptimizer<Options>::Group final : public ParameterGroup {
  public:
   explicit Group(const Options& options)
-      : ParameterGroup(UpdateRule<Options>::name, optim::Granularity::element, options_.lr),
+      : ParameterGroup(UpdateRule<Options>::name, UpdatesRows<Options> ? optim::Granularity::row : optim::Granularity::element, options_.lr),
         options_(options) {}
 
   bool is_fused() const override { return true; }
+
+  /// On a GPU the sum of a wide row is spread over several blocks.
+  bool sums_terms_on(Device device) const override { return !UpdatesRows<Options> || device.is_cpu(); }
 
   void update(std::span<const ParameterUpdate> updates) const override {
 #ifdef TANDEM_WITH_CUDA

@@ -115,7 +115,7 @@ void OptimizerState::step() {
   }
 }
 
-/// A fused rule that skips absent rows sums a table's terms as it updates. Any other needs the sum.
+/// A fused rule that skips absent rows may sum a table's terms as it updates. Any other needs the sum.
 void OptimizerState::prepare_rows() const {
   PooledVector<Leaf*> tables;
   PooledVector<Leaf*> to_sum;
@@ -125,7 +125,7 @@ void OptimizerState::prepare_rows() const {
 
     const ParameterGroup& group = *groups_[slot->group];
     tables.push_back(leaf);
-    if (!group.is_fused() || !group.declared().skips_absent_rows) to_sum.push_back(leaf);
+    if (!group.sums_terms_on(leaf->options().device) || !group.declared().skips_absent_rows) to_sum.push_back(leaf);
   }
 
   sort_rows(tables);

@@ -44,6 +44,9 @@ class ParameterGroup {
   /// optimizer's other groups too.
   virtual bool is_fused() const = 0;
 
+  /// Whether `update` takes a row-sparse gradient as its terms.
+  virtual bool sums_terms_on(Device) const { return false; }
+
   /// For parameters on one device.
   virtual void update(std::span<const ParameterUpdate> updates) const = 0;
 

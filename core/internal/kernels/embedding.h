@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 
@@ -7,9 +8,8 @@
 
 namespace tandem::detail {
 
-/// What the backward of a lookup adds to its table's gradient. `ids` holds an equal number of slots for each
-/// bag, and each slot adds values[bag] * scales[bag] * weights[slot] to the row of its id, unless that is
-/// padding or bad. All but `host_ids` are contiguous.
+/// What the backward of a lookup adds to its table's gradient. Each slot of `ids` adds values[bag] *
+/// scales[bag] * weights[slot] to the row of its id, unless that is padding or bad. All but `host_ids` are contiguous.
 struct RowTerms {
   Tensor ids;
   Tensor values;       ///< float32 [bags, width]
@@ -17,6 +17,9 @@ struct RowTerms {
   int64_t padding_id = no_id;
   Tensor host_ids = {};  ///< The same ids on the host, in any layout, if they can be had without a wait.
   Tensor weights = {};   ///< optional float32, one for each slot
+  Tensor bags = {};      ///< int32: the bag of each slot. Without it, all bags have the same number.
+
+  int64_t slots_per_bag() const { return ids.numel() / std::max<int64_t>(values.size(0), 1); }
 };
 
 /// The slots of a table's terms in the order of their ids, in a form that only its back end knows.

@@ -13,6 +13,7 @@ inline constexpr int64_t no_id = std::numeric_limits<int64_t>::min();
 
 std::string bad_id_message(int64_t id, int64_t table_rows);
 std::string bad_index_message(const char* op, int64_t index, int64_t length);
+std::string bad_offset_message(int64_t offset, int64_t slots);
 
 /// out[i] = table[ids[i]], with `ids` of any shape, and zeros where an id is `padding_id`.
 struct Selection {
@@ -20,12 +21,26 @@ struct Selection {
   int64_t padding_id = no_id;
 };
 
-/// out[i] = the sum of the rows in bag i of ids [bags, length], leaving out `padding_id`.
+/// out[i] = the sum of the rows in bag i, leaving out `padding_id`. `ids` are [bags, length], or with
+/// `offsets` as in Bags.
 struct PooledLookup {
   Tensor out, table, ids;
   int64_t padding_id = no_id;
   Tensor scales = {};   ///< float32 [bags], if the mean is wanted. Gets 1 / rows summed, or 0 for none.
-  Tensor weights = {};  ///< float32 [bags, length], if each row is to be multiplied first.
+  Tensor weights = {};  ///< float32 like `ids`, if each row is to be multiplied first.
+  Tensor offsets = {}, end = {};
+};
+
+/// Checks the offsets of Bags, and tells each slot where it belongs.
+struct BagSpread {
+  /// Stands for padding, and for the room after the last bag.
+  static constexpr int64_t left_out = no_id + 1;
+
+  Tensor ids, offsets, end;
+  int64_t padding_id;
+
+  Tensor ids_in_use;   ///< Output: int64 [slots]
+  Tensor bag_of_slot;  ///< Output: int32 [slots], or -1 where the id is left out
 };
 
 /// Pairs each element of a tensor [outer, count, inner] with one of another, which is indexed along `axis`.
@@ -63,6 +78,9 @@ class IndexKernels {
 
   virtual void select_rows(std::span<const Selection> lookups) = 0;
   virtual void pool_rows(std::span<const PooledLookup> lookups) = 0;
+
+  /// Offsets out of order are a fault too: `bad_offset_message`.
+  virtual void spread_bags(std::span<const BagSpread> spreads) = 0;
 
   void select_rows(const Selection& lookup) { select_rows({&lookup, 1}); }
   void pool_rows(const PooledLookup& lookup) { pool_rows({&lookup, 1}); }

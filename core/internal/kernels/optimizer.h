@@ -22,7 +22,7 @@ struct Gradient {
 struct ParameterUpdate {
   Tensor parameter;  ///< float32
   Gradient gradient;
-  std::span<const Tensor> state = {};  ///< each like the parameter
+  std::span<const Tensor> state = {};  ///< each like the parameter, or with an element for each row
   Tensor step = {};       ///< optional int64 scalar: the updates so far, to which the kernel adds 1
   Tensor used = {};       ///< optional float32 scalar: if it is 0, nothing changes, `step` included
   Tensor options = {};    ///< what the rule reads of its options
