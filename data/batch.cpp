@@ -26,7 +26,10 @@ void Batch::append(Tensor field) {
 }
 
 void Batch::append(const Bags& field) {
-  if (!field.offsets.defined()) fail("batch: the bags of field ", fields_.size(), " have no offsets");
+  if (!field.offsets.defined()) {
+    if (field.weights.defined()) fail("batch: field ", fields_.size(), " has weights, so it needs offsets too");
+    return append(field.ids);
+  }
 
   append(field.offsets,
          {.has_weights = field.weights.defined(), .ids = field.ids, .weights = field.weights, .end = field.end});
@@ -45,16 +48,20 @@ const Tensor& Batch::operator[](int64_t field) const {
 }
 
 Bags Batch::bags(int64_t field) const {
-  const BagParts& parts = checked_parts(field);
-  if (!parts.rows) return {parts.ids, fields_[field], parts.weights, parts.end};
+  check_field(field);
+  const BagParts* parts = parts_of(field);
 
-  return BagPacker(Device::cpu()).pack({&parts, 1}, size()).front();
+  if (!parts) return {.ids = fields_[field]};
+  if (!parts->rows) return {parts->ids, fields_[field], parts->weights, parts->end};
+  return BagPacker(Device::cpu()).pack({parts, 1}, size()).front();
 }
 
 void Batch::write_bag(int64_t field, int64_t row, std::span<const int64_t> ids,
                       std::span<const float> weights) const {
-  const BagParts& parts = checked_parts(field);
+  check_field(field);
+  if (!parts_of(field)) fail("batch: field ", field, " is a tensor ", fields_[field].shape(), ", not bags of ids");
 
+  const BagParts& parts = *parts_of(field);
   if (!parts.rows) fail("batch: only a dataset's reader can write a bag, into the batch that it is given");
   if (row < 0 || row >= size()) fail("batch: there is no row ", row, " among its ", size());
 
@@ -74,14 +81,6 @@ void Batch::check_field(int64_t field) const {
   if (field < 0 || field >= std::ssize(fields_)) {
     fail("batch: there is no field ", field, " among its ", fields_.size());
   }
-}
-
-const BagParts& Batch::checked_parts(int64_t field) const {
-  check_field(field);
-
-  const BagParts* parts = parts_of(field);
-  if (!parts) fail("batch: field ", field, " is a tensor ", fields_[field].shape(), ", not bags of ids");
-  return *parts;
 }
 
 }  // namespace tandem::data

@@ -33,7 +33,7 @@ class Batch {
   void append(const Bags& field);
 
   const Tensor& operator[](int64_t field) const;
-  Bags bags(int64_t field) const;
+  Bags bags(int64_t field) const;  ///< A tensor [rows, length] serves as bags of one length.
 
   /// How a dataset's reader fills a field of bags. It gives weights if, and only if, the field has them.
   void write_bag(int64_t field, int64_t row, std::span<const int64_t> ids,
@@ -57,7 +57,6 @@ class Batch {
 
  private:
   void check_field(int64_t field) const;
-  const detail::BagParts& checked_parts(int64_t field) const;
 
   detail::PooledVector<Tensor> fields_;
   detail::PooledVector<detail::BagParts> bag_parts_;

@@ -155,6 +155,8 @@ Dataset from_tensors(const std::vector<Tensor>& tensors) {
 Dataset from_bags(const Bags& bags) {
   Batch packed, whole;
   packed.append(bags);
+  if (!bags.offsets.defined()) return from_tensors({bags.ids});
+
   whole.append(bags.offsets, {.has_weights = bags.weights.defined(), .rows = stored_bags_of(packed, 0)});
   return from_memory(whole);
 }

@@ -4,6 +4,7 @@ find_package(ZLIB REQUIRED)
 
 # What the programs stand on. Benchmarks and tests use it too.
 add_library(example_support STATIC
+  clicks/synthetic_log.cpp
   fingerprints.cpp
   flags.cpp
   images/image_sets.cpp
@@ -16,8 +17,10 @@ add_library(example_support STATIC
   reconstruction.cpp
   text/bytes.cpp
   text/contexts.cpp
+  text/held_out.cpp
   text/labels.cpp
   text/layout.cpp
+  text/predict.cpp
   text/results.cpp
   text/resuming.cpp
   text/task.cpp
@@ -33,7 +36,7 @@ target_link_libraries(example_support
 # These run once, and their libraries take long to optimise.
 set_source_files_properties(flags.cpp plumbing/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-foreach(program autoencoder image_classifier language_model shared_embedding)
+foreach(program autoencoder click_model image_classifier language_model shared_embedding)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE example_support)
 

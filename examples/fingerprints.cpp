@@ -26,6 +26,10 @@ dist::Fingerprints fingerprints_of(const AutoencoderSettings& settings) {
   return all;
 }
 
+dist::Fingerprints fingerprints_of(const ClickModelSettings& settings) {
+  return {{"seed", decimal(settings.seed)}, {"lr", decimal(settings.lr)}, {"eps", decimal(settings.eps)}};
+}
+
 // Epochs are counted in steps here, so another batch would make more or fewer of them.
 dist::Fingerprints fingerprints_of(const ImageClassifierSettings& settings) {
   return {{"seed", decimal(settings.seed)}, {"lr", decimal(settings.lr)}, {"batch", decimal(settings.batch)}};
@@ -39,7 +43,15 @@ dist::Fingerprints fingerprints_of(const LanguageModelSettings& settings, const 
 }
 
 dist::Fingerprints fingerprints_of(const SharedEmbeddingSettings& settings, const TextTask& task) {
+  const std::string lr = decimal(settings.lr);
+
   return {{"seed", decimal(settings.seed)},
+          {"lr", lr},
+          {"decay", settings.decays ? "from " + lr : "none"},
+          {"weight", decimal(settings.weight)},
+          {"window", decimal(settings.task.contexts.window)},
+          {"subsample", decimal(settings.task.contexts.subsample)},
+          {"text_words", decimal(settings.task.text_words)},
           {"labelled", task.labels.fingerprint},
           {"labels", settings.task.labels > 0 ? decimal(settings.task.labels) : "all"},
           {"held_out", to_string(task.labels.holding_out)},

@@ -10,6 +10,7 @@
 namespace tandem::examples {
 
 dist::Fingerprints fingerprints_of(const AutoencoderSettings& settings);
+dist::Fingerprints fingerprints_of(const ClickModelSettings& settings);
 dist::Fingerprints fingerprints_of(const ImageClassifierSettings& settings);
 dist::Fingerprints fingerprints_of(const LanguageModelSettings& settings, const ByteSequences& sequences);
 dist::Fingerprints fingerprints_of(const SharedEmbeddingSettings& settings, const TextTask& task);

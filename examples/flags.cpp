@@ -1,4 +1,4 @@
-// The flags of all four programs. They share one file because CLI11 is slow to compile.
+// The flags of all the programs. They share one file because CLI11 is slow to compile.
 
 #include <algorithm>
 #include <cstdlib>
@@ -75,6 +75,33 @@ void add_common_flags(CLI::App& app, CommonSettings& settings) {
       ->default_str("equal");
 }
 
+void add_word_training_flags(CLI::App& app, SharedEmbeddingSettings& settings) {
+  TextTaskOptions& task = settings.task;
+
+  app.add_option("--lr", settings.lr, "Learning rate of the tables. The classifier's layers take a fifth")
+      ->check(not_negative());
+  app.add_flag("--decay", settings.decays, "Let the rates fall to zero in a straight line");
+  app.add_option("--weight", settings.weight, "Of the classifier's loss. With 0 it does not train")->check(not_negative());
+  app.add_option("--init-vectors", settings.init_vectors, "Start from word2vec's or GloVe's vectors, of --width")->check(readable());
+
+  app.add_option("--window", task.contexts.window, "Words on each side")->transform(whole_number(1, 100));
+  app.add_option("--negatives", task.contexts.negatives, "Random words for each true one")->transform(whole_number(1, 1000));
+  app.add_option("--subsample", task.contexts.subsample, "Thin out words that are more of the text than this, such as 0.001")
+      ->check(not_negative());
+  app.add_option("--min-count", task.min_count, "Leave out rarer words")->transform(whole_number(1));
+  app.add_option("--text-words", task.text_words, "That the classifier reads of a text. With 0, all")->transform(whole_number(0, 1 << 20));
+}
+
+void add_prediction_flags(CLI::App& app, SharedEmbeddingSettings& settings) {
+  CLI::Option* load = app.add_option("--load", settings.load, "A folder of --save, for --predict")->check(readable());
+
+  app.add_option("--predict", settings.predict, "Train nothing, but print each line's label and its probability")
+      ->check(readable())
+      ->needs(load)
+      ->excludes("--save", "--checkpoint", "--init-vectors");
+  load->needs("--predict");
+}
+
 void parse(CLI::App& app, int argc, char** argv, CommonSettings& settings) {
   try {
     app.parse(argc, argv);
@@ -113,6 +140,29 @@ AutoencoderSettings autoencoder_settings(int argc, char** argv) {
 
   parse(app, argc, argv, settings);
   settings.ignores_momentum = app.count("--momentum") > 0 && settings.optimizer != "sgd";
+  return settings;
+}
+
+ClickModelSettings click_model_settings(int argc, char** argv) {
+  ClickModelSettings settings;
+  CLI::App app("Trains a DLRM on sharded tables to predict clicks.", "click_model");
+  add_common_flags(app, settings);
+
+  app.add_option("--data", settings.data, "A log in Criteo's layout: a label, 13 counts and 26 categories")
+      ->check(readable_or_pattern())
+      ->default_str("a synthetic log");
+  tools::add_layout_flags(app, settings.table);
+  app.add_option("--epochs", settings.epochs, "Passes over the log")->transform(whole_number(0));
+  app.add_option("--batch", settings.batch, "Rows in a step, over all ranks")->transform(whole_number(1));
+  app.add_option("--lr", settings.lr, "Learning rate of the tables. The layers take a 25th")->check(not_negative());
+  app.add_option("--eps", settings.eps, "Adagrad's. The smaller, the faster rare ids move")->check(not_negative());
+
+  app.add_option("--tables", settings.model.tables, "Use only so many of the categories")->transform(whole_number(1, 26));
+  app.add_option("--rows", settings.model.rows, "Of each table, to which its categories are hashed")->transform(whole_number(1));
+  app.add_option("--width", settings.model.width, "Of a row")->transform(whole_number(1, 1 << 20));
+  app.add_option("--save", settings.save, "Write the weights to this safetensors file")->check(writable_file());
+
+  parse(app, argc, argv, settings);
   return settings;
 }
 
@@ -190,13 +240,18 @@ SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv) {
       ->default_str("WordNet's glosses");
   tools::add_labelled_flags(app, settings.task.format);
   app.add_option("--steps", settings.steps, "Training steps")->transform(whole_number(0));
+  app.add_option("--epochs", settings.epochs, "Passes over word2vec's text, in place of --steps")
+      ->transform(whole_number(0))
+      ->excludes("--steps");
   app.add_option("--labels", settings.task.labels, "Train the classifier on only this many rows")
       ->transform(whole_number(1))
       ->default_str("all");
   const auto share_nothing = [&settings] { settings.layout.share = false; };
   app.add_flag_callback("--no-share", share_nothing, "Give each model a word table of its own");
-  app.add_option("--save", settings.save, "Write both models, the vocabulary and the classes here")
+  app.add_option("--save", settings.save, "Write both models, the vocabulary, the classes and the vectors here")
       ->check(writable_folder());
+  add_word_training_flags(app, settings);
+  add_prediction_flags(app, settings);
 
   app.add_option("--tables", settings.layout.tables, "Whether each rank holds whole tables, or some rows")
       ->check(one_of("auto|replicated|sharded"));
@@ -217,6 +272,7 @@ SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv) {
 
   const std::vector<int64_t>& teams = settings.layout.teams;
   if (!teams.empty() && !settings.ranks_were_given) settings.ranks = teams[0] + teams[1];
+  if (!settings.predict.empty() && !settings.ranks_were_given) settings.ranks = 1;
   return settings;
 }
 

@@ -83,18 +83,16 @@ void train(const dist::Group& world, nn::Sequential& model, const data::Dataset&
 
 void test(const dist::Group& world, const nn::Sequential& model, const data::Dataset& images,
           const Settings& settings, Report& report) {
-  double correct = 0;
-  int64_t seen = 0;
+  dist::Accuracy hits;
 
   const auto loss_of = [&](const data::Batch& batch) {
     const Tensor logits = model(batch[0]);
-    correct += sum(argmax(logits, 1) == batch[1]).item();
-    seen += batch.size();
+    hits.add(logits, batch[1]);
     return cross_entropy(logits, batch[1]);
   };
   const double loss =
       evaluate(world, images, loss_of, {.rows_per_rank = 256, .memory_budget = settings.memory_budget()});
-  const double accuracy = mean_over_ranks(world, correct / seen, seen);
+  const double accuracy = hits.result(world);
 
   if (settings.epochs > 0) warn_if_worse(world, loss, std::log(classes), "guessing");
   report.set("loss", loss);

@@ -19,7 +19,7 @@ Tensor column_variance(const Tensor& rows) {
 double evaluate_reconstruction(const dist::Group& world, const Autoencoder& model,
                                const Autoencoder& untrained, const data::Dataset& rows,
                                const AutoencoderSettings& settings) {
-  RunningMean at_first, of_zeros, variance, unexplained;
+  dist::Mean at_first, of_zeros, variance, unexplained;
 
   const auto loss_of = [&](const data::Batch& batch) {
     const Tensor x = model.rows_of(batch);
@@ -34,18 +34,18 @@ double evaluate_reconstruction(const dist::Group& world, const Autoencoder& mode
   const double loss = evaluate(world, rows, loss_of, {.memory_budget = settings.memory_budget()});
   if (settings.epochs == 0) return loss;
 
-  const double baseline = of_zeros.over_ranks(world);
+  const double baseline = of_zeros.result(world);
   warn_if_worse(world, loss, baseline, "predicting zero");
 
-  if (loss > std::max(baseline, at_first.over_ranks(world))) {
+  if (loss > std::max(baseline, at_first.result(world))) {
     throw Error(
         std::string("training diverged: it ended worse than it began, and worse than predicting zero; ") +
         scaling_advice);
   }
 
   // Steps that are too large switch the ReLUs off for good, and leave only the output's bias to learn.
-  const double of_rows = variance.over_ranks(world);
-  if (unexplained.over_ranks(world) > 0.95 * of_rows && loss <= baseline && world.rank() == 0) {
+  const double of_rows = variance.result(world);
+  if (unexplained.result(world) > 0.95 * of_rows && loss <= baseline && world.rank() == 0) {
     std::fprintf(
         stderr,
         "warning: the model does hardly better than predicting each column's mean; train longer, %s\n",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "images/image_sets.h"
+#include "models/dlrm.h"
 #include "models/gpt.h"
 #include "plumbing/program.h"
 #include "text/layout.h"
@@ -24,6 +25,17 @@ struct AutoencoderSettings : CommonSettings {
   data::TableOptions table;
 
   bool ignores_momentum = false;  ///< It was given for an optimizer that has none.
+};
+
+struct ClickModelSettings : CommonSettings {
+  std::string data;
+  data::TableOptions table;
+  DlrmOptions model;
+  int64_t epochs = 3;
+  int64_t batch = 256;
+  double lr = 0.05;
+  double eps = 0.1;  ///< So large that rare ids move little, or a second epoch would learn them by heart.
+  std::string save;
 };
 
 /// The defaults are those of the small model.
@@ -54,11 +66,17 @@ struct LanguageModelSettings : CommonSettings {
 struct SharedEmbeddingSettings : CommonSettings {
   TextTaskOptions task;
   LayoutOptions layout;
+  double lr = 0.01;
+  bool decays = false;
+  double weight = 1;  ///< Of the classifier's loss.
   int64_t steps = 2000;
+  std::optional<int64_t> epochs;  ///< Over CBOW's contexts, in place of the steps.
   int64_t width = 64;
   int64_t batch = 1024;
   int64_t classifier_batch = 256;
+  std::string init_vectors;
   std::string save;
+  std::string load, predict;
 
   /// A rank may have the data of both models.
   int64_t memory_per_model() const { return memory_budget() / 2; }
@@ -76,6 +94,7 @@ struct SharedEmbeddingSettings : CommonSettings {
 // These end the program with status 0 after `--help`, and with status 2 after a bad command line.
 
 AutoencoderSettings autoencoder_settings(int argc, char** argv);
+ClickModelSettings click_model_settings(int argc, char** argv);
 ImageClassifierSettings image_classifier_settings(int argc, char** argv);
 LanguageModelSettings language_model_settings(int argc, char** argv);
 SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv);

@@ -1,6 +1,7 @@
 """The data of the embedding benchmarks: two of Debian's packages as plain text, and a click log."""
 
 import gzip
+import math
 import random
 import re
 from pathlib import Path
@@ -43,3 +44,23 @@ def write_split(lines: list[str], path: Path) -> tuple[Path, Path]:
     training.write_text("".join(f"{line}\n" for i, line in enumerate(lines) if i % 10 != 9))
     held_out.write_text("".join(f"{line}\n" for line in lines[9::10]))
     return training, held_out
+
+
+def write_click_log(path: Path, rows: int) -> None:
+    """In Criteo's layout, with skewed categories and gaps. Three categories and a count tell of a click."""
+    draw = random.Random(0)
+    effects = [[draw.gauss(0, 0.8) for _ in range(1000)] for _ in range(3)]
+
+    def cell(text: str) -> str:
+        return "" if draw.random() < 0.1 else text
+
+    with path.open("w") as log:
+        for _ in range(rows):
+            counts = [int(draw.lognormvariate(0, 1.5)) for _ in range(13)]
+            values = [int(10 ** (draw.random() * (1 + column % 6))) - 1 for column in range(26)]
+
+            logit = sum(effects[column][values[column]] for column in range(3)) + math.log1p(counts[0]) - 2
+            click = draw.random() < 1 / (1 + math.exp(-logit))
+
+            codes = [f"{(value * 2654435761 + 12345) % 2**32:08x}" for value in values]
+            print(int(click), *map(cell, map(str, counts)), *map(cell, codes), sep="\t", file=log)

@@ -23,6 +23,18 @@ void for_each_pair(const AxisIndex& pairs, const Function& function) {
   const int64_t* bad = std::find_if(index, end, [&](int64_t i) { return !is_row(i, axis.length); });
   if (bad != end) fail(bad_index_message(pairs.op, *bad, axis.length));
 
+  // Along the last dimension a strip would be one element.
+  if (axis.inner == 1) {
+    return parallel_for(axis.outer, other.length, [=, &pairs](int64_t begin, int64_t stop) {
+      for (int64_t row = begin; row < stop; ++row) {
+        const int64_t* picks = index + (pairs.is_shared ? 0 : row * other.length);
+        for (int64_t j = 0; j < other.length; ++j) {
+          function(row * axis.length + picks[j], row * other.length + j);
+        }
+      }
+    });
+  }
+
   for_each_strip(other, [&](int64_t column, int64_t first, int64_t width) {
     const int64_t start = axis.start_of(column);
 

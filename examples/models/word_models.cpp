@@ -11,7 +11,7 @@ void skip_table(const WordSizes& sizes) {
 }
 
 Tensor ids_in(const data::Batch& batch, int64_t field) {
-  return batch.begin() == batch.end() ? Tensor() : batch[field];
+  return batch.begin() == batch.end() ? Tensor() : batch.bags(field).ids;
 }
 
 }  // namespace
@@ -50,8 +50,8 @@ WordRows WordModels::fetch(const data::Batch& contexts, const data::Batch& texts
   return {rows[0], rows[1], rows[2]};
 }
 
-optim::Adam WordModels::optimizer() const {
-  const optim::AdamOptions lazy = {.lr = 0.01, .lazy = true};
+optim::Adam WordModels::optimizer(double lr) const {
+  const optim::AdamOptions lazy = {.lr = lr, .lazy = true};
   optim::Adam adam({}, lazy);
 
   if (cbow != nullptr || share_) adam.add_group(words().parameters("cbow.words"), lazy);
@@ -59,8 +59,13 @@ optim::Adam WordModels::optimizer() const {
   if (classifier == nullptr) return adam;
 
   if (!share_) adam.add_group(classifier->words.parameters("classifier.words"), lazy);
-  adam.add_group(classifier->head.parameters("classifier.head"), {.lr = 0.002});
+  adam.add_group(classifier->head.parameters("classifier.head"), {.lr = lr / 5});
   return adam;
+}
+
+int64_t WordModels::load_vectors(const std::string& path, const data::Vocabulary& vocabulary) const {
+  if (!share_ && cbow != nullptr && classifier != nullptr) data::load_vectors(path, vocabulary, classifier->words.weight);
+  return data::load_vectors(path, vocabulary, words().weight);
 }
 
 }  // namespace tandem::examples

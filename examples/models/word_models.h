@@ -10,13 +10,14 @@ struct WordSizes {
   int64_t vocabulary;
   int64_t width;
   int64_t classes;
+  int64_t negatives = 5;
 };
 
 /// What a step needs of the tables.
 struct WordRows {
-  dist::Fetched contexts = {};    ///< For ids [batch, 8]
-  dist::Fetched candidates = {};  ///< For ids [batch, 6]
-  dist::Fetched texts = {};       ///< For ids [batch, 32]
+  dist::Fetched contexts = {};
+  dist::Fetched candidates = {};
+  dist::Fetched texts = {};
 };
 
 /// A vector for each word, drawn from N(0, 0.1²).
@@ -29,15 +30,16 @@ inline dist::ShardedTable word_table(const Layout& layout, const WordSizes& size
   return table;
 }
 
-/// word2vec's continuous bag of words: tells the word in the middle of a context from five random ones.
+/// word2vec's continuous bag of words: tells the word in the middle of a context from some random ones.
 struct Cbow : nn::Module {
   dist::ShardedTable& words;
   dist::ShardedTable& output;
-  Tensor& is_middle = add_buffer("is_middle", tensor({1, 0, 0, 0, 0, 0}));
+  Tensor& is_middle;
 
   Cbow(const Layout& layout, const WordSizes& sizes)
       : words(add("words", word_table(layout, sizes))),
-        output(add("output", dist::ShardedTable(layout.output_owners, sizes.vocabulary, sizes.width))) {
+        output(add("output", dist::ShardedTable(layout.output_owners, sizes.vocabulary, sizes.width))),
+        is_middle(add_buffer("is_middle", pad(ones({1}), {0, sizes.negatives}))) {
     output.weight.detach().fill_(0);
   }
 
@@ -58,17 +60,10 @@ struct Classifier : nn::Module {
         head(add("head", nn::Sequential(nn::Linear(sizes.width, 128, {.activation = Activation::relu}),
                                         nn::Linear(128, sizes.classes)))) {}
 
-  Tensor operator()(const dist::Fetched& texts) const { return head(embedding_bag(texts.ids, texts.rows)); }
-
-  Tensor loss(const dist::Fetched& texts, const Tensor& labels) const {
-    return cross_entropy((*this)(texts), labels);
-  }
-
-  /// NaN if the logits are not finite.
-  Tensor accuracy(const dist::Fetched& texts, const Tensor& labels) const {
-    const Tensor logits = (*this)(texts);
-    const Tensor is_right = argmax(logits, 1) == labels;
-    return mean(is_right.to(DType::float32)) + mean(logits * 0);
+  /// `fetched` is for the ids of `texts`.
+  Tensor operator()(Bags texts, const dist::Fetched& fetched) const {
+    texts.ids = fetched.ids;
+    return head(embedding_bag(texts, fetched.rows));
   }
 };
 
@@ -87,8 +82,11 @@ struct WordModels : nn::Module {
   WordRows fetch(const data::Batch& contexts, const data::Batch& texts) const;
 
   /// Its parameters have names that are the same on all ranks. Adam is lazy for the tables, so that a step
-  /// touches only the rows that it used.
-  optim::Adam optimizer() const;
+  /// touches only the rows that it used. The classifier's layers take a fifth of their rate.
+  optim::Adam optimizer(double lr) const;
+
+  /// Starts the word tables from a file of vectors. Returns how many words it has.
+  int64_t load_vectors(const std::string& path, const data::Vocabulary& vocabulary) const;
 
  private:
   bool share_;

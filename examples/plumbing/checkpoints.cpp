@@ -11,7 +11,7 @@ namespace {
 std::vector<std::string> names_that_may_change(const CommonSettings& settings) {
   std::vector<std::string> names = settings.may_change;
 
-  for (const char* flag : {"data", "text", "labelled", "labels"}) {
+  for (const char* flag : {"data", "text", "labelled", "labels", "window", "text_words"}) {
     if (settings.lets_change(flag))
       names.insert(names.end(), {"world/data", "world/contexts", "world/texts"});
   }
@@ -23,7 +23,7 @@ void keep_saved_options(const CommonSettings& settings, bool warns, dist::Finger
   const dist::Fingerprints saved =
       dist::load_fingerprints(settings.checkpoint).value_or(dist::Fingerprints());
 
-  for (const char* name : {"lr", "momentum", "weight_decay", "shuffle"}) {
+  for (const char* name : {"lr", "eps", "momentum", "weight_decay", "shuffle"}) {
     if (!own.contains(name) || !saved.contains(name) || own[name] == saved.at(name) ||
         settings.lets_change(name))
       continue;

@@ -7,6 +7,7 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/no_grad.h>
+#include <tandem/distributed/metrics.h>
 
 namespace tandem::examples {
 namespace {
@@ -22,14 +23,16 @@ int64_t evaluation_rows(const data::Dataset& dataset, const Evaluation& options)
 }  // namespace
 
 double mean_over_ranks(const dist::Group& group, double mean, int64_t count) {
-  const Tensor totals = tensor({static_cast<float>(count > 0 ? mean * count : 0), static_cast<float>(count)});
-  group.all_reduce(totals);
-  return totals[0].item() / totals[1].item();
+  dist::Mean all;
+  all.add(full({}, mean), count);
+  return all.result(group);
 }
 
-void RunningMean::add(const Tensor& mean, int64_t count) {
-  sum_ += mean.item() * count;
-  count_ += count;
+void check_finite(double loss) {
+  if (std::isfinite(loss)) return;
+
+  throw Error("the model's loss is " + std::string(std::isnan(loss) ? "NaN" : "infinite") +
+              ": training diverged, or the data holds values that are not finite");
 }
 
 double evaluate(const dist::Group& group, const data::Dataset& dataset, const Metric& metric,
@@ -40,24 +43,15 @@ double evaluate(const dist::Group& group, const data::Dataset& dataset, const Me
                                 .device = group.device(),
                                 .memory_budget = options.memory_budget});
 
-  return evaluate(group, std::move(loader),
-                  [&](const data::Batch& batch) { return batch.size() > 0 ? metric(batch) : Tensor(); });
-}
-
-double evaluate(const dist::Group& group, data::Loader loader, const Metric& metric) {
   const NoGrad no_grad;
-  RunningMean values;
+  dist::Mean values;
 
   for (const data::Batch& batch : loader) {
-    const Tensor value = metric(batch);
-    if (value.defined() && batch.size() > 0) values.add(value, batch.size());
+    if (batch.size() > 0) values.add(metric(batch), batch.size());
   }
 
-  const double mean = values.over_ranks(group);
-  if (!std::isfinite(mean)) {
-    throw Error("the model's loss is " + std::string(std::isnan(mean) ? "NaN" : "infinite") +
-                ": training diverged, or the data holds values that are not finite");
-  }
+  const double mean = values.result(group);
+  check_finite(mean);
   return mean;
 }
 

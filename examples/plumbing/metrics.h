@@ -13,17 +13,6 @@ namespace tandem::examples {
 /// The mean over all ranks' samples, from each rank's mean over its own `count`. NaN if there are none.
 double mean_over_ranks(const dist::Group& group, double mean, int64_t count);
 
-/// A second metric, for a pass that `evaluate` makes anyway.
-class RunningMean {
- public:
-  void add(const Tensor& mean, int64_t count);
-  double over_ranks(const dist::Group& group) const { return mean_over_ranks(group, sum_ / count_, count_); }
-
- private:
-  double sum_ = 0;
-  int64_t count_ = 0;
-};
-
 struct Evaluation {
   int64_t rows_per_rank = 1024;  ///< In a batch. Fewer are taken if they would fill much of the budget.
   int64_t memory_budget = data::LoaderOptions().memory_budget;
@@ -36,9 +25,8 @@ using Metric = std::function<Tensor(const data::Batch&)>;
 double evaluate(const dist::Group& group, const data::Dataset& dataset, const Metric& metric,
                 const Evaluation& options = {});
 
-/// The same for a metric that communicates: it is called for each batch of the loader's epoch, even an empty
-/// one. A batch for which it returns an undefined tensor does not count.
-double evaluate(const dist::Group& group, data::Loader loader, const Metric& metric);
+/// Throws otherwise.
+void check_finite(double loss);
 
 /// Warns on rank 0 if `loss` is above `baseline`, which is that of `doing` something that takes no training.
 void warn_if_worse(const dist::Group& group, double loss, double baseline, const char* doing);

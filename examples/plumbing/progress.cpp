@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 
 #include "activity.h"
@@ -30,27 +31,33 @@ std::string formatted(const char* format, Values... values) {
 
 }  // namespace
 
-LossCurve::LossCurve(Report& report, Device device, int64_t last_step)
-    : report_(report), last_step_(last_step) {
-  if (report.is_plotting()) values_ = empty({most_points}, {.device = device});
+LossCurve::LossCurve(Report& report, std::string name, dist::Group group, int64_t last_step, bool is_on)
+    : report_(report), name_(std::move(name)), group_(std::move(group)), last_step_(last_step) {
+  if (is_on) values_ = empty({most_points}, {.device = group_.device()});
 }
 
-void LossCurve::add(const Tensor& loss, int64_t step) {
+void LossCurve::add(const Tensor& loss, int64_t count, int64_t step) {
   const int64_t stride = std::max<int64_t>((last_step_ + most_points - 1) / most_points, 1);
   if (!values_.defined() || (step % stride != 0 && step != last_step_)) return;
 
   if (std::ssize(steps_) == most_points) flush();
   values_[std::ssize(steps_)].copy_(loss.detach().reshape({}));
+  counts_.push_back(count);
   steps_.push_back(step);
 }
 
 void LossCurve::flush() {
   if (steps_.empty()) return;
 
-  const std::vector<float> values = values_.slice(0, 0, std::ssize(steps_)).to_vector();
-  for (size_t point = 0; point < steps_.size(); ++point) {
-    report_.plot("loss", values[point], steps_[point]);
+  const Tensor counts = tensor(counts_);
+  const Tensor sums = values_.slice(0, 0, std::ssize(steps_)).to(Device::cpu()) * counts;
+  group_.all_reduce(counts);
+  group_.all_reduce(sums);
+
+  for (int64_t point = 0; point < std::ssize(steps_); ++point) {
+    if (const double count = counts[point].item(); count > 0) report_.plot(name_, sums[point].item() / count, steps_[point]);
   }
+  counts_.clear();
   steps_.clear();
 }
 
@@ -63,7 +70,7 @@ Progress::Progress(const dist::Group& world, const dist::Group& team, Report& re
       shows_(world.rank() == 0),
       on_terminal_(isatty(STDERR_FILENO)),
       is_simulated_(device_name(world.device()).ends_with("(simulated)")),
-      curve_(report, world.device(), steps),
+      curve_(report, "loss", dist::Group(world.device()), steps, report.is_plotting()),
       monitor_(world, team),
       start_(now()) {
   activity = "training";
@@ -71,9 +78,13 @@ Progress::Progress(const dist::Group& world, const dist::Group& team, Report& re
 
 void Progress::advance(const Tensor& loss, int64_t samples) {
   monitor_.step(samples);
-  curve_.add(loss, ++step_);
+  curve_.add(loss, 1, ++step_);
 
   if (shows_ && now() - start_ >= last_shown_ + (on_terminal_ ? 0.2 : 2)) show_loss(loss);
+}
+
+void Progress::note(const std::string& line) const {
+  if (shows_) std::fprintf(stderr, "%sstep %ld/%ld  %s\n", on_terminal_ ? "\r\033[K" : "", step_, steps_, line.c_str());
 }
 
 void Progress::show_loss(const Tensor& loss) {

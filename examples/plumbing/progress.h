@@ -9,15 +9,21 @@ namespace tandem::examples {
 /// Plots a loss without waiting for the device: the values gather there until `flush`.
 class LossCurve {
  public:
-  LossCurve(Report& report, Device device, int64_t last_step);
+  /// It does nothing unless it `is_on`. Its points are means over `group`, whose ranks all make each call.
+  LossCurve(Report& report, std::string name, dist::Group group, int64_t last_step, bool is_on);
 
-  void add(const Tensor& loss, int64_t step);
+  /// A mean over this rank's `count` samples.
+  void add(const Tensor& loss, int64_t count, int64_t step);
   void flush();
 
  private:
   Report& report_;
+  std::string name_;
+  dist::Group group_;
   int64_t last_step_;
+
   Tensor values_;
+  std::vector<float> counts_;
   std::vector<int64_t> steps_;
 };
 
@@ -37,6 +43,9 @@ class Progress {
   /// Counts a step in which this rank trained on `samples`. `loss` is read only when it is shown,
   /// since reading waits for the device.
   void advance(const Tensor& loss, int64_t samples);
+
+  /// A line that stays, after the number of the step.
+  void note(const std::string& line) const;
 
   /// Shows where each rank's time went, and reports that, `steps` and `steps_per_second`. All ranks call it.
   /// Returns the loop's seconds.

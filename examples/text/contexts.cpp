@@ -3,66 +3,21 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <numeric>
 
 #include <tandem/core/factories.h>
+
+#include "alias_table.h"
 
 namespace tandem::examples {
 namespace {
 
-constexpr int64_t window = 4;
-constexpr int64_t stretch = 2 * window + 1;
-constexpr int64_t negatives = 5;
-
-/// Draws ids by weight in constant time, by Walker's alias method: every id has a bucket of equal size, and
-/// what its own weight leaves of the bucket goes to one other id.
-class AliasTable {
- public:
-  explicit AliasTable(std::vector<double> weights) : buckets_(weights.size()) {
-    const double scale = weights.size() / std::accumulate(weights.begin(), weights.end(), 0.0);
-    std::vector<int32_t> light, heavy;
-
-    for (int32_t id = 0; id < std::ssize(weights); ++id) {
-      weights[id] *= scale;
-      buckets_[id] = {.own_share = 0, .other = id};
-      (weights[id] < 1 ? light : heavy).push_back(id);
-    }
-
-    while (!light.empty() && !heavy.empty()) {
-      const int32_t id = light.back();
-      const int32_t donor = heavy.back();
-      light.pop_back();
-
-      buckets_[id] = {.own_share = static_cast<uint32_t>(weights[id] * 0x1p32), .other = donor};
-      weights[donor] -= 1 - weights[id];
-
-      if (weights[donor] < 1) {
-        heavy.pop_back();
-        light.push_back(donor);
-      }
-    }
+int64_t words_counted(const data::Vocabulary& vocabulary) {
+  int64_t words = 0;
+  for (int64_t id = 0; id < vocabulary.size(); ++id) {
+    words += vocabulary.count(id);
   }
-
-  /// A ticket's high half picks a bucket, and its low half a place in the bucket.
-  int64_t tickets() const { return std::ssize(buckets_) << 32; }
-
-  int32_t id_of(int64_t ticket) const {
-    const auto id = static_cast<int32_t>(ticket >> 32);
-    const Bucket bucket = buckets_[id];
-
-    // Arithmetic, because a branch on a random number is mispredicted half the time.
-    const int32_t is_own = static_cast<uint32_t>(ticket) < bucket.own_share;
-    return bucket.other + is_own * (id - bucket.other);
-  }
-
- private:
-  struct Bucket {
-    uint32_t own_share;
-    int32_t other;
-  };
-
-  std::vector<Bucket> buckets_;
-};
+  return words;
+}
 
 std::vector<double> noise_weights(const data::Vocabulary& vocabulary) {
   std::vector<double> weights(vocabulary.size());
@@ -72,50 +27,96 @@ std::vector<double> noise_weights(const data::Vocabulary& vocabulary) {
   return weights;
 }
 
+/// The words of each text that are trained on. Which are left out follows from their places, so it is the same
+/// on every rank, and in every epoch.
+class KeptWords {
+ public:
+  KeptWords(const Texts& texts, const data::Vocabulary& vocabulary, const ContextOptions& options)
+      : texts_(texts), vocabulary_(vocabulary), seed_(options.seed) {
+    const double threshold = options.subsample * words_counted(vocabulary);
+
+    for (int64_t id = 0; threshold > 0 && id < vocabulary.size(); ++id) {
+      const double ratio = threshold / vocabulary.count(id);
+      if (id > 0 && std::sqrt(ratio) + ratio >= 1) break;
+      shares_.push_back(std::sqrt(ratio) + ratio);
+    }
+  }
+
+  int64_t texts() const { return texts_.size(); }
+
+  /// Calls `visit(ids)` for each text, without ids if it would have only one.
+  template <class Visit>
+  void read(int64_t first, int64_t count, Visit visit) const {
+    texts_.read(first, count, [&](std::string_view text, int64_t) {
+      std::vector<int64_t> ids = vocabulary_.encode(text);
+      uint64_t random = (seed_ * 0x9e3779b97f4a7c15 + first++) << 20;
+
+      std::erase_if(ids, [&](int64_t id) { return id < std::ssize(shares_) && uniform(++random) >= shares_[id]; });
+      if (ids.size() < 2) ids.clear();
+      visit(ids);
+    });
+  }
+
+ private:
+  static double uniform(uint64_t counter) {
+    for (int round = 0; round < 2; ++round) {
+      counter = (counter ^ counter >> 32) * 0xd6e8feb86659fd93;
+    }
+    return (counter >> 11) * 0x1p-53;
+  }
+
+  Texts texts_;
+  data::Vocabulary vocabulary_;
+  uint64_t seed_;
+  std::vector<double> shares_;  ///< That are kept, of the commonest words.
+};
+
 // Shuffled samples miss the cache, so each should lie in one place. A word is stored as its id, with two
 // counts above it: how many of the words before it and after it belong to the same text.
 
 constexpr int id_bits = 25;
 constexpr int count_bits = 3;
 constexpr int32_t id_mask = (1 << id_bits) - 1;
+constexpr int64_t highest_count = (1 << count_bits) - 1;
 
 /// Some texts in a row, with a window to spare at both ends.
-class PackedWords {
- public:
-  PackedWords(const Texts& texts, int64_t first, int64_t count, const data::Vocabulary& vocabulary)
-      : words_(window) {
-    texts.read(first, count, [&](std::string_view text, int64_t) { append(vocabulary.encode(text)); });
-    words_.resize(words_.size() + window);
-  }
+std::vector<int32_t> packed_words(const KeptWords& kept, int64_t first, int64_t count, int64_t window) {
+  const int64_t most = std::min(window, highest_count);
+  std::vector<int32_t> words(window);
 
-  int64_t samples() const { return std::ssize(words_) - 2 * window; }
-  const std::vector<int32_t>& words() const { return words_; }
-
- private:
-  void append(const std::vector<int64_t>& ids) {
-    if (ids.size() < 2) return;
-
+  kept.read(first, count, [&](const std::vector<int64_t>& ids) {
     for (int64_t before = 0, after = std::ssize(ids) - 1; after >= 0; ++before, --after) {
-      const int64_t counts = std::min(before, window) << count_bits | std::min(after, window);
-      words_.push_back(static_cast<int32_t>(counts << id_bits | ids[before]));
+      const int64_t counts = std::min(before, most) << count_bits | std::min(after, most);
+      words.push_back(static_cast<int32_t>(counts << id_bits | ids[before]));
     }
-  }
+  });
+  words.resize(words.size() + window);
+  return words;
+}
 
-  std::vector<int32_t> words_;
-};
+/// How many words of its window belong to the text of `middle`, before it (-1) or after it (1). Where a count is
+/// full, that of the word which it reaches goes on.
+template <int direction>
+int64_t reach(const int32_t* middle, int64_t window) {
+  constexpr int shift = id_bits + (direction < 0 ? count_bits : 0);
+  int64_t words = 0;
+
+  for (int64_t count = highest_count; words < window && count == highest_count; words += count) {
+    count = middle[direction * words] >> shift & highest_count;
+    if (window <= highest_count) return count;
+  }
+  return words;
+}
 
 /// For a corpus that stays on disk: each sample's stretch of packed words, with its own in the middle.
 class Stretches {
  public:
-  Stretches(Texts texts, data::Vocabulary vocabulary)
-      : texts_(std::move(texts)), vocabulary_(std::move(vocabulary)) {
+  Stretches(KeptWords kept, int64_t window) : kept_(std::move(kept)), window_(window) {
     Mark end = {};
 
-    texts_.read(0, texts_.size(), [&](std::string_view text, int64_t) {
+    kept_.read(0, kept_.texts(), [&](const std::vector<int64_t>& ids) {
       if (marks_.empty() || end.sample - marks_.back().sample >= samples_between_marks) marks_.push_back(end);
-
-      const int64_t words = std::ssize(vocabulary_.encode(text));
-      end = {.text = end.text + 1, .sample = end.sample + (words < 2 ? 0 : words)};
+      end = {.text = end.text + 1, .sample = end.sample + std::ssize(ids)};
     });
     marks_.push_back(end);
   }
@@ -132,11 +133,11 @@ class Stretches {
     for (auto next = mark; mark != last; mark = next) {
       next += std::min(last - mark, marks_packed_at_once);
 
-      const PackedWords packed(texts_, mark->text, next->text - mark->text, vocabulary_);
-      const int64_t stop = std::min(packed.samples(), end - mark->sample);
+      const std::vector<int32_t> words = packed_words(kept_, mark->text, next->text - mark->text, window_);
+      const int64_t stop = std::min(std::ssize(words) - 2 * window_, end - mark->sample);
 
       for (int64_t i = std::max<int64_t>(first - mark->sample, 0); i < stop; ++i) {
-        out = std::copy_n(packed.words().begin() + i, stretch, out);
+        out = std::copy_n(words.begin() + i, 2 * window_ + 1, out);
       }
     }
   }
@@ -150,92 +151,88 @@ class Stretches {
     int64_t sample;
   };
 
-  Texts texts_;
-  data::Vocabulary vocabulary_;
+  KeptWords kept_;
+  int64_t window_;
   std::vector<Mark> marks_;
 };
 
-void write_context(int32_t* __restrict context, const int32_t* __restrict middle) {
-  // Sliding along this row picks the words that count, without a branch.
-  static constexpr int32_t masks[3 * window] = {0, 0, 0, 0, id_mask, id_mask, id_mask, id_mask, 0, 0, 0, 0};
-  static_assert(data::Vocabulary::padding_id == 0);
+struct SampleWriter {
+  int64_t window, negatives;
+  AliasTable noise;
 
-  const int64_t before = *middle >> (id_bits + count_bits);
-  const int64_t after = *middle >> id_bits & ((1 << count_bits) - 1);
-
-  for (int64_t i = 0; i < window; ++i) {
-    context[i] = middle[i - window] & masks[before + i];
-    context[window + i] = middle[1 + i] & masks[2 * window - after + i];
+  std::vector<data::Field> fields() const {
+    return {{.shape = {2 * window}, .dtype = DType::int32}, {.shape = {1 + negatives}, .dtype = DType::int32}};
   }
-}
 
-/// `middle_of(row)` points at the word of the batch's sample `row`.
-template <class Locator>
-void write_samples(Locator middle_of, const AliasTable& noise, data::Samples& samples,
-                   const data::Batch& batch) {
-  constexpr int64_t lookahead = 16;
+  /// `middle_of(row)` points at the word of the batch's sample `row`.
+  template <class Locator>
+  void write(Locator middle_of, data::Samples& samples, const data::Batch& batch) const {
+    constexpr int64_t lookahead = 16;
 
-  const Tensor drawn = samples.integers(negatives, 0, noise.tickets());
-  const int64_t* tickets = drawn.data<int64_t>();
+    const Tensor drawn = samples.integers(negatives, 0, noise.tickets());
+    const int64_t* tickets = drawn.data<int64_t>();
 
-  int32_t* contexts = batch[0].data<int32_t>();
-  int32_t* candidates = batch[1].data<int32_t>();
+    int32_t* contexts = batch[0].data<int32_t>();
+    int32_t* candidates = batch[1].data<int32_t>();
 
-  for (int64_t row = 0, rows = batch.size(); row < rows; ++row) {
-    if (row + lookahead < rows) {
-      __builtin_prefetch(middle_of(row + lookahead) - window);
-      __builtin_prefetch(middle_of(row + lookahead) + window);
-    }
-    write_context(contexts + row * 2 * window, middle_of(row));
+    for (int64_t row = 0, rows = batch.size(); row < rows; ++row) {
+      if (row + lookahead < rows) {
+        __builtin_prefetch(middle_of(row + lookahead) - window);
+        __builtin_prefetch(middle_of(row + lookahead) + window);
+      }
+      write_context(contexts + row * 2 * window, middle_of(row));
 
-    *candidates++ = *middle_of(row) & id_mask;
-    for (int64_t i = 0; i < negatives; ++i) {
-      *candidates++ = noise.id_of(*tickets++);
+      *candidates++ = *middle_of(row) & id_mask;
+      for (int64_t i = 0; i < negatives; ++i) {
+        *candidates++ = noise.id_of(*tickets++);
+      }
     }
   }
-}
 
-data::Dataset in_memory(const Texts& texts, const data::Vocabulary& vocabulary, const AliasTable& noise) {
+  /// A product with 0 or 1 picks the words that count, without a branch.
+  void write_context(int32_t* __restrict context, const int32_t* __restrict middle) const {
+    static_assert(data::Vocabulary::padding_id == 0);
+    const int64_t before = reach<-1>(middle, window), after = reach<1>(middle, window);
+
+    for (int64_t i = 0; i < window; ++i) {
+      context[i] = (middle[i - window] & id_mask) * (window - i <= before);
+      context[window + i] = (middle[1 + i] & id_mask) * (i < after);
+    }
+  }
+};
+
+data::Dataset in_memory(const KeptWords& kept, const SampleWriter& writer) {
   // A tensor, because large ones get huge pages.
-  const Tensor words = tensor(PackedWords(texts, 0, texts.size(), vocabulary).words());
+  const Tensor words = tensor(packed_words(kept, 0, kept.texts(), writer.window));
 
-  const auto read = [words, noise](data::Samples& samples, const data::Batch& batch) {
-    const int32_t* middles = words.data<int32_t>() + window;
-    write_samples([middles, indices = samples.indices()](int64_t row) { return middles + indices[row]; },
-                  noise, samples, batch);
+  const auto read = [words, writer](data::Samples& samples, const data::Batch& batch) {
+    const int32_t* middles = words.data<int32_t>() + writer.window;
+    writer.write([middles, indices = samples.indices()](int64_t row) { return middles + indices[row]; }, samples, batch);
   };
-  return {words.numel() - 2 * window,
-          {{.shape = {2 * window}, .dtype = DType::int32}, {.shape = {1 + negatives}, .dtype = DType::int32}},
-          read};
+  return {words.numel() - 2 * writer.window, writer.fields(), read};
 }
 
-data::Dataset streamed(const Texts& texts, const data::Vocabulary& vocabulary, const AliasTable& noise) {
-  const auto stretches = std::make_shared<const Stretches>(texts, vocabulary);
+data::Dataset streamed(const KeptWords& kept, const SampleWriter& writer) {
+  const int64_t stretch = 2 * writer.window + 1;
+  const auto stretches = std::make_shared<const Stretches>(kept, writer.window);
   const data::Dataset rows =
       data::from_ranges(stretches->size(), {{.shape = {stretch}, .dtype = DType::int32}},
                         std::bind_front(&Stretches::read, stretches));
 
-  return rows.map([noise](data::Samples& samples, const data::Batch& words) {
-    data::Batch batch = {empty({words.size(), 2 * window}, {.dtype = DType::int32}),
-                         empty({words.size(), 1 + negatives}, {.dtype = DType::int32})};
+  return rows.map([writer, stretch](data::Samples& samples, const data::Batch& words) {
+    data::Batch batch = {empty({words.size(), 2 * writer.window}, {.dtype = DType::int32}),
+                         empty({words.size(), 1 + writer.negatives}, {.dtype = DType::int32})};
 
-    const int32_t* middles = words[0].data<int32_t>() + window;
-    write_samples([middles](int64_t row) { return middles + row * stretch; }, noise, samples, batch);
+    const int32_t* middles = words[0].data<int32_t>() + writer.window;
+    writer.write([=](int64_t row) { return middles + row * stretch; }, samples, batch);
     return batch;
   });
 }
 
-int64_t words_counted(const data::Vocabulary& vocabulary) {
-  int64_t words = 0;
-  for (int64_t id = 0; id < vocabulary.size(); ++id) {
-    words += vocabulary.count(id);
-  }
-  return words;
-}
-
 }  // namespace
 
-data::Dataset cbow_contexts(const Texts& texts, const data::Vocabulary& vocabulary, int64_t memory) {
+data::Dataset cbow_contexts(const Texts& texts, const data::Vocabulary& vocabulary, int64_t memory,
+                            const ContextOptions& options) {
   if (vocabulary.size() > id_mask) {
     throw Error("the text has " + std::to_string(vocabulary.size()) + " different words; the limit is " +
                 std::to_string(id_mask));
@@ -243,7 +240,8 @@ data::Dataset cbow_contexts(const Texts& texts, const data::Vocabulary& vocabula
 
   // Packing holds the words twice for a moment.
   const bool fits = 2 * words_counted(vocabulary) * int64_t{sizeof(int32_t)} <= memory;
-  return (fits ? in_memory : streamed)(texts, vocabulary, AliasTable(noise_weights(vocabulary)));
+  return (fits ? in_memory : streamed)(KeptWords(texts, vocabulary, options),
+                                       {options.window, options.negatives, AliasTable(noise_weights(vocabulary))});
 }
 
 }  // namespace tandem::examples

@@ -45,9 +45,10 @@ std::vector<int64_t> nearest(const std::vector<float>& cosines, int64_t id) {
 
 /// A rank outside the model's team still gives its rows of a word table that the world owns.
 void save_model(const Layout& layout, const nn::Module* model, const dist::ShardedTable& words,
-                const std::string& path) {
+                const std::string& path, const std::map<std::string, std::string>& metadata = {}) {
   StateDict state;
   if (model != nullptr) state = model->state_dict();
+  state.metadata.insert(metadata.begin(), metadata.end());
   if (model == nullptr && layout.share) state.tensors["words.weight"] = words.weight;
 
   dist::save(layout.world, state, path);
@@ -94,12 +95,22 @@ void print_neighbours(const dist::Group& world, const WordModels& models,
   }
 }
 
-void save_models(const Layout& layout, const WordModels& models, const TextTask& task,
+void save_word_vectors(const Layout& layout, const WordModels& models, const data::Vocabulary& vocabulary,
+                       const std::string& path, const data::SaveVectorsOptions& options) {
+  const bool has_rows = layout.word_owners.size() > 1 ? layout.share || layout.trains_cbow : layout.world.rank() == 0;
+  if (has_rows) dist::save_vectors(path, vocabulary, models.words(), options);
+}
+
+void save_models(const Layout& layout, const WordModels& models, const TextTask& task, int64_t text_words,
                  const std::string& folder) {
   if (layout.world.rank() == 0) std::filesystem::create_directories(folder);
 
+  std::map<std::string, std::string> reading;
+  if (text_words != TextTaskOptions().text_words) reading["text_words"] = std::to_string(text_words);
+
   save_model(layout, models.cbow, models.words(), folder + "/cbow.safetensors");
-  save_model(layout, models.classifier, models.words(), folder + "/classifier.safetensors");
+  save_model(layout, models.classifier, models.words(), folder + "/classifier.safetensors", reading);
+  save_word_vectors(layout, models, task.vocabulary, folder + "/vectors.txt");
   if (layout.world.rank() != 0) return;
 
   std::string words = "<padding>\n";

@@ -5,16 +5,12 @@
 #include <tandem/core/factories.h>
 #include <tandem/data/loader.h>
 
-#include "contexts.h"
 #include "line_digest.h"
 #include "plumbing/activity.h"
 #include "wordnet.h"
 
 namespace tandem::examples {
 namespace {
-
-constexpr int64_t min_count = 3;
-constexpr int64_t text_length = 32;
 
 struct Source {
   std::string name;
@@ -41,7 +37,7 @@ void check_labels_repeat(const Source& source) {
   }
 }
 
-data::Vocabulary vocabulary_of(std::vector<Source>& sources, int64_t memory) {
+data::Vocabulary vocabulary_of(std::vector<Source>& sources, int64_t min_count, int64_t memory) {
   data::WordCounts counts(memory);
 
   for (Source& source : sources) {
@@ -54,22 +50,40 @@ data::Vocabulary vocabulary_of(std::vector<Source>& sources, int64_t memory) {
   return data::Vocabulary(counts, {.min_count = min_count});
 }
 
-Split<data::Dataset> contexts_of(const Source& source, const data::Vocabulary& vocabulary, int64_t memory) {
-  const auto contexts_of_part = [&](const Texts& part, const std::string& lines) {
-    data::Dataset contexts = cbow_contexts(part, vocabulary, memory);
+Split<data::Dataset> contexts_of(const Source& source, const data::Vocabulary& vocabulary, const TextTaskOptions& options, uint64_t seed, int64_t memory) {
+  const auto contexts_of_part = [&](const Texts& part, const std::string& lines, double subsample) {
+    const ContextOptions& given = options.contexts;
+    data::Dataset contexts = cbow_contexts(part, vocabulary, memory, {given.window, given.negatives, subsample, seed});
+
     if (contexts.size() == 0) {
-      throw Error(source.name + " has too little text: none of the lines " + lines +
-                  " has two words that occur 3 times or more");
+      throw Error(source.name + " has too little text: none of the lines " + lines + " has two words that occur " +
+                  std::to_string(options.min_count) + " times or more" + (subsample > 0 ? ", after --subsample" : ""));
     }
     return contexts;
   };
 
   const Split<Texts> texts = split(source);
-  return {contexts_of_part(texts.training, "for training"), contexts_of_part(texts.held_out, "held out")};
+  return {contexts_of_part(texts.training, "for training", options.contexts.subsample), contexts_of_part(texts.held_out, "held out", 0)};
 }
 
-data::Dataset labelled_rows(const Texts& texts, const data::Vocabulary& vocabulary, int64_t memory) {
+data::Dataset whole_texts(const Texts& texts, const data::Vocabulary& vocabulary) {
+  int64_t words = 0;
+  texts.read(0, texts.size(), [&](std::string_view text, int64_t) { words += std::ssize(vocabulary.encode(text)); });
+
   const auto read = [texts, vocabulary](int64_t first, const data::Batch& rows) {
+    int64_t row = 0;
+    texts.read(first, rows.size(), [&](std::string_view text, int64_t label) {
+      rows.write_bag(0, row, vocabulary.encode(text));
+      rows[1].data<int64_t>()[row++] = label;
+    });
+  };
+  return data::from_ranges(texts.size(), {{.bags = {{.mean_length = words / texts.size()}}}, {.dtype = DType::int64}}, read);
+}
+
+data::Dataset labelled_rows(const Texts& texts, const data::Vocabulary& vocabulary, int64_t text_length, int64_t memory) {
+  if (text_length == 0) return whole_texts(texts, vocabulary);
+
+  const auto read = [=](int64_t first, const data::Batch& rows) {
     int32_t* words = rows[0].data<int32_t>();
     int64_t* labels = rows[1].data<int64_t>();
 
@@ -82,7 +96,7 @@ data::Dataset labelled_rows(const Texts& texts, const data::Vocabulary& vocabula
     });
   };
 
-  constexpr int64_t row_bytes = text_length * sizeof(int32_t) + sizeof(int64_t);
+  const int64_t row_bytes = text_length * sizeof(int32_t) + sizeof(int64_t);
   if (texts.size() * row_bytes > memory) {
     return data::from_ranges(
         texts.size(), {{.shape = {text_length}, .dtype = DType::int32}, {.dtype = DType::int64}}, read);
@@ -103,7 +117,7 @@ data::Dataset random_rows(const data::Dataset& rows, int64_t count, uint64_t see
 
   const data::Batch chosen =
       data::Loader(rows, {.batch_size = count, .seed = seed, .memory_budget = memory}).next();
-  return data::from_tensors({chosen.begin(), chosen.end()});
+  return data::zip({data::from_bags(chosen.bags(0)), data::from_tensors({chosen[1]})});
 }
 
 }  // namespace
@@ -122,14 +136,14 @@ TextTask load_text_task(const TextTaskOptions& options, uint64_t seed, int64_t m
   if (!options.text.empty()) sources.push_back({options.text, data::Corpus(options.text)});
 
   activity = "counting words";
-  const data::Vocabulary vocabulary = vocabulary_of(sources, memory);
+  const data::Vocabulary vocabulary = vocabulary_of(sources, options.min_count, memory);
 
   activity = "making the samples and the models";
   TextTask task = {.vocabulary = vocabulary,
                    .classes = labelled.corpus.classes(),
-                   .contexts = contexts_of(sources.back(), vocabulary, memory),
-                   .texts = {labelled_rows(texts.training, vocabulary, memory * 9 / 10),
-                             labelled_rows(texts.held_out, vocabulary, memory / 10)},
+                   .contexts = contexts_of(sources.back(), vocabulary, options, seed, memory),
+                   .texts = {labelled_rows(texts.training, vocabulary, options.text_words, memory * 9 / 10),
+                             labelled_rows(texts.held_out, vocabulary, options.text_words, memory / 10)},
                    .labels = labels};
   if (!options.text.empty()) task.text_fingerprint = sources.back().counted.fingerprint();
 

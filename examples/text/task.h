@@ -4,6 +4,7 @@
 #include <tandem/data/dataset.h>
 #include <tandem/data/vocabulary.h>
 
+#include "contexts.h"
 #include "labels.h"
 
 namespace tandem::examples {
@@ -15,6 +16,10 @@ struct TextTaskOptions {
 
   data::CorpusOptions format = {.labelled = true};  ///< Of the labelled files.
   std::optional<HoldingOut> holding_out = {};  ///< Of the labelled texts. By default it suits their labels.
+
+  int64_t min_count = 3;    ///< Words that training sees less often are left out.
+  int64_t text_words = 32;  ///< That the classifier reads of a text, or all if 0.
+  ContextOptions contexts = {};
 };
 
 /// One text in ten is held out.
@@ -26,11 +31,11 @@ struct Split {
 
 /// The data of both models.
 struct TextTask {
-  data::Vocabulary vocabulary;  ///< Words seen three times or more in training.
+  data::Vocabulary vocabulary;
   std::vector<std::string> classes;
 
   Split<data::Dataset> contexts;  ///< As `cbow_contexts` describes them.
-  Split<data::Dataset> texts;     ///< The first words, as int32 [32] with padding, and an int64 label.
+  Split<data::Dataset> texts;     ///< Their words, as bags or as int32 with padding, and an int64 label.
 
   LabelSurvey labels;
   std::string text_fingerprint = "none";  ///< Of the lines that CBOW trains on, if it has its own.
