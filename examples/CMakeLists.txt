@@ -36,7 +36,7 @@ target_link_libraries(example_support
 # These run once, and their libraries take long to optimise.
 set_source_files_properties(flags.cpp plumbing/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-foreach(program autoencoder click_model image_classifier language_model shared_embedding)
+foreach(program autoencoder click_model image_classifier language_model shared_embedding shared_words)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE example_support)
 

@@ -43,7 +43,7 @@ dist::Fingerprints fingerprints_of(const LanguageModelSettings& settings, const 
 }
 
 dist::Fingerprints fingerprints_of(const SharedEmbeddingSettings& settings, const TextTask& task) {
-  const std::string lr = decimal(settings.lr);
+  const std::string lr = decimal(settings.lr) + " and " + decimal(settings.classifier_lr);
 
   return {{"seed", decimal(settings.seed)},
           {"lr", lr},

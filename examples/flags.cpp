@@ -78,8 +78,10 @@ void add_common_flags(CLI::App& app, CommonSettings& settings) {
 void add_word_training_flags(CLI::App& app, SharedEmbeddingSettings& settings) {
   TextTaskOptions& task = settings.task;
 
-  app.add_option("--lr", settings.lr, "Learning rate of the tables. The classifier's layers take a fifth")
-      ->check(not_negative());
+  app.add_option("--lr", settings.lr, "Learning rate of the tables")->check(not_negative());
+  app.add_option("--classifier-lr", settings.classifier_lr, "Of the classifier's layers")
+      ->check(not_negative())
+      ->default_str("a fifth of --lr");
   app.add_flag("--decay", settings.decays, "Let the rates fall to zero in a straight line");
   app.add_option("--weight", settings.weight, "Of the classifier's loss. With 0 it does not train")->check(not_negative());
   app.add_option("--init-vectors", settings.init_vectors, "Start from word2vec's or GloVe's vectors, of --width")->check(readable());
@@ -269,6 +271,8 @@ SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv) {
       ->transform(whole_number(1));
 
   parse(app, argc, argv, settings);
+
+  if (app.count("--classifier-lr") == 0) settings.classifier_lr = settings.lr / 5;
 
   const std::vector<int64_t>& teams = settings.layout.teams;
   if (!teams.empty() && !settings.ranks_were_given) settings.ranks = teams[0] + teams[1];

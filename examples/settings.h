@@ -67,6 +67,7 @@ struct SharedEmbeddingSettings : CommonSettings {
   TextTaskOptions task;
   LayoutOptions layout;
   double lr = 0.01;
+  double classifier_lr = 0.002;  ///< Of its layers.
   bool decays = false;
   double weight = 1;  ///< Of the classifier's loss.
   int64_t steps = 2000;

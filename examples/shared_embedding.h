@@ -21,7 +21,7 @@ class Trainer {
       : layout(world, settings.layout, task.vocabulary.size() * settings.width * size_of(DType::float32)),
         models(layout, {task.vocabulary.size(), settings.width, std::ssize(task.classes), settings.task.contexts.negatives}),
         sync(layout.team, models.parameters(), {.skip_non_finite = settings.skip_non_finite}),
-        adam(models.optimizer(settings.lr)),
+        adam(models.optimizer(settings.lr, settings.classifier_lr)),
         contexts(task.contexts.training, settings.loading(layout.team, settings.batch)),
         texts(task.texts.training, settings.loading(layout.team, settings.classifier_batch)),
         weight_(settings.weight) {

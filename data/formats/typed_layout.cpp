@@ -21,38 +21,40 @@ bool asks_by_name(TypedColumns columns) {
   return std::ranges::any_of(columns, [](const TypedColumn& typed) { return typed.column.name.has_value(); });
 }
 
+bool has_columns(CsvLines lines, TypedColumns columns) {
+  const auto width = static_cast<int64_t>(lines.empty() ? 0 : usual(lines, &Cells::size));
+
+  return std::ranges::all_of(columns, [&](const TypedColumn& typed) { return typed.column.number <= width; }) &&
+         std::ranges::any_of(lines, [&](const CsvLine* line) { return has_all_names(*line, columns); });
+}
+
 /// How well a delimiter parts the lines: best if it gives the columns that are asked for, and then by the lines
 /// that get the usual number of cells. 0 if it parts nothing.
-size_t fitness(const CsvOpening& opening, TypedColumns columns) {
-  const CsvLines lines = opening.filled();
+size_t fitness(CsvLines lines, TypedColumns columns) {
   const size_t width = lines.empty() ? 0 : usual(lines, &Cells::size);
   if (width < 2) return 0;
 
   const auto is_usual = [&](const CsvLine* line) { return line->cells.size() == width; };
-  const auto is_there = [&](const TypedColumn& typed) { return typed.column.number <= static_cast<int64_t>(width); };
-  const auto is_header = [&](const CsvLine* line) { return has_all_names(*line, columns); };
-
-  const bool has_columns = std::ranges::all_of(columns, is_there) && std::ranges::any_of(lines, is_header);
-  return std::ranges::count_if(lines, is_usual) + (has_columns ? lines.size() : 0);
+  return std::ranges::count_if(lines, is_usual) + (has_columns(lines, columns) ? lines.size() : 0);
 }
 
 std::unique_ptr<CsvOpening> best_opening(const FileContents& file, TypedColumns columns,
                                          data::TableOptions options) {
   if (options.delimiter) return std::make_unique<CsvOpening>(file, options);
 
-  // Where only the first column is read, and as lists, it may be the only one.
-  const bool may_be_one_column = std::ranges::all_of(columns, [](const TypedColumn& typed) {
+  // If that is all that is read, each line may be one list.
+  const bool may_be_one_list = std::ranges::all_of(columns, [](const TypedColumn& typed) {
     return typed.column.number == 1 && typed.kind() == data::TableField::Kind::lists;
   });
 
   std::unique_ptr<CsvOpening> best;
-  for (const char delimiter : std::string_view(may_be_one_column ? "\t" : "\t;,| ")) {
+  for (const char delimiter : std::string_view(may_be_one_list ? "\t" : "\t;,| ")) {
+    // A space is more likely to be part of a text.
+    if (delimiter == ' ' && (fitness(best->filled(), columns) > 0 || has_columns(best->filled(), columns))) break;
+
     options.delimiter = delimiter;
     auto opening = std::make_unique<CsvOpening>(file, options);
-
-    // A space is as likely to be part of a text.
-    const size_t to_beat = std::max(best ? fitness(*best, columns) : 0, delimiter == ' ' ? 2 * opening->filled().size() - 1 : 0);
-    if (!best || fitness(*opening, columns) > to_beat) best = std::move(opening);
+    if (!best || fitness(opening->filled(), columns) > fitness(best->filled(), columns)) best = std::move(opening);
   }
   return best;
 }
@@ -109,7 +111,7 @@ class TypedFinder {
     const auto is_title = [&](const CsvLine& line) {
       const bool is_prose = line.cells.size() == 1 && is_text(line.cells[0]);
       const bool is_short = line.cells.size() + (width_ > 2) < width_ && line.is_heading();
-      return line.cells.size() != width_ && (line.is_comment() || is_prose || is_short);
+      return line.text.starts_with("sep=") || (line.cells.size() != width_ && (line.is_comment() || is_prose || is_short));
     };
     while (lines_.size() > 1 && is_title(*lines_.front())) {
       lines_ = lines_.subspan(1);

@@ -72,11 +72,12 @@ class SpacedLines {
       return number.size() - std::min(number.find_first_of(".,"), number.size());
     };
     const size_t exponent = numbers.back().find_first_of("eE");
+    const auto [fewest, most] = std::ranges::minmax(numbers, {}, decimals);
 
-    if (exponent != std::string_view::npos ? numbers.back().size() - exponent >= 4
-                                           : decimals(numbers.back()) == decimals(std::ranges::max(numbers, {}, decimals))) {
-      return;
-    }
+    // Numbers that keep every bit differ in length, so any may be the start of a longer one.
+    const bool has_all_digits = decimals(numbers.back()) == decimals(most) && (decimals(most) < 8 || decimals(fewest) == decimals(most));
+    if (exponent == std::string_view::npos ? has_all_digits : numbers.back().size() - exponent >= 4) return;
+
     reader_.refuse("the file ends with ", excerpt(numbers.back()), " and no line end, so it may be cut short; if it is whole, add one");
   }
 

@@ -50,8 +50,8 @@ WordRows WordModels::fetch(const data::Batch& contexts, const data::Batch& texts
   return {rows[0], rows[1], rows[2]};
 }
 
-optim::Adam WordModels::optimizer(double lr) const {
-  const optim::AdamOptions lazy = {.lr = lr, .lazy = true};
+optim::Adam WordModels::optimizer(double table_lr, double layer_lr) const {
+  const optim::AdamOptions lazy = {.lr = table_lr, .lazy = true};
   optim::Adam adam({}, lazy);
 
   if (cbow != nullptr || share_) adam.add_group(words().parameters("cbow.words"), lazy);
@@ -59,7 +59,7 @@ optim::Adam WordModels::optimizer(double lr) const {
   if (classifier == nullptr) return adam;
 
   if (!share_) adam.add_group(classifier->words.parameters("classifier.words"), lazy);
-  adam.add_group(classifier->head.parameters("classifier.head"), {.lr = lr / 5});
+  adam.add_group(classifier->head.parameters("classifier.head"), {.lr = layer_lr});
   return adam;
 }
 

@@ -82,8 +82,8 @@ struct WordModels : nn::Module {
   WordRows fetch(const data::Batch& contexts, const data::Batch& texts) const;
 
   /// Its parameters have names that are the same on all ranks. Adam is lazy for the tables, so that a step
-  /// touches only the rows that it used. The classifier's layers take a fifth of their rate.
-  optim::Adam optimizer(double lr) const;
+  /// touches only the rows that it used.
+  optim::Adam optimizer(double table_lr, double layer_lr) const;
 
   /// Starts the word tables from a file of vectors. Returns how many words it has.
   int64_t load_vectors(const std::string& path, const data::Vocabulary& vocabulary) const;

@@ -5,7 +5,7 @@ add_library(example_runs STATIC programs.cpp)
 target_compile_options(example_runs PRIVATE ${TANDEM_TEST_OPTIONS})
 target_compile_definitions(example_runs PRIVATE TANDEM_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(example_runs PRIVATE test_support nlohmann_json::nlohmann_json)
-add_dependencies(example_runs autoencoder image_classifier language_model shared_embedding)
+add_dependencies(example_runs autoencoder click_model image_classifier language_model shared_embedding shared_words)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tandem_test_program(examples_tests ${sources})

@@ -55,6 +55,36 @@ TEST_CASE("a context is four words a side, and never crosses into another text")
   CHECK_EQUAL(batch[0][7], tensor({0, 0, 0, 8, 0, 0, 0, 0}));
 }
 
+TEST_CASE("a window of any size has the words of its text, in memory and streamed") {
+  const std::string text = "a b c d e f g h i j k l m n o p q r s t";
+  const data::Vocabulary vocabulary({text});
+  const Texts texts = Texts::training(data::Corpus(data::LabelledText{.texts = {"a b", text, "a b"}}));
+
+  for (const int64_t window : {1, 7, 8, 14, 16}) {
+    for (const int64_t memory : {1, 1 << 20}) {
+      const data::Batch batch = all_of(cbow_contexts(texts, vocabulary, memory, {.window = window, .negatives = 2}));
+      const Tensor words = pad(arange(20) + 1, {window, window});
+      CHECK(batch[1].shape() == Shape{24, 3});
+
+      for (int64_t i = 0; i < 20; ++i) {
+        CHECK_EQUAL(batch[0][2 + i], cat({words.slice(0, i, i + window), words.slice(0, i + window + 1, i + 2 * window + 1)}, 0));
+      }
+    }
+  }
+}
+
+TEST_CASE("subsampling keeps word2vec's share of a frequent word, and all of a rare one") {
+  const std::vector<std::string> lines(9, repeated("a ", 990) + repeated("b ", 10));
+  const Texts texts = Texts::training(data::Corpus(data::LabelledText{.texts = lines}));
+
+  const auto kept = [&](int64_t memory) {
+    return all_of(cbow_contexts(texts, data::Vocabulary(lines), memory, {.subsample = 0.0099}))[1].select(1, 0);
+  };
+  CHECK(std::abs(sum(kept(1 << 20) == 1).item() - 8910 * 0.11) < 100);
+  CHECK(sum(kept(1 << 20) == 2).item() == 90);
+  CHECK_EQUAL(kept(1), kept(1 << 20));
+}
+
 TEST_CASE("negatives are drawn in proportion to count^0.75, and are never padding") {
   std::vector<std::string> texts(81, "a");
   texts.insert(texts.end(), 16, "b");

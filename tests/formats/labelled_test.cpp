@@ -164,3 +164,20 @@ TEST_CASE("a text may open a quote that a later one closes, or none") {
   CHECK(labelled("a\t\"Go.\nb\tNow.\"\nb\tHe went.\n").texts == Strings{"\"Go.", "Now.\"", "He went."});
   CHECK(labelled("a\t\"Go\nb\tsaid \"he\" then\nc\t\"Stay\nd\there\n").classes.size() == 4);
 }
+
+TEST_CASE("labelled text may be in fastText's form") {
+  const ScratchFolder folder;
+  const auto read = [&](const std::string& bytes) { return all_texts(data::Corpus(folder.write("a.train", bytes), {.labelled = true})); };
+
+  for (const char* file : {"__label__pet a cat\n__label__еда сыр\tи хлеб\n", "\uFEFFa cat __label__pet \r\n\r\n __label__еда  __label__еда сыр\tи хлеб",
+                           "__label__pet\ta cat\n__label__еда сыр\tи хлеб\n"}) {
+    const data::LabelledText rows = read(file);
+    CHECK(rows.classes == std::vector<std::string>{"pet", "еда"});
+    CHECK(rows.texts == std::vector<std::string>{"a cat", "сыр\tи хлеб"});
+    CHECK(rows.labels == std::vector<int64_t>{0, 1});
+  }
+
+  CHECK(read("__label__a\tone\n__label__a\ttwo\n").classes == std::vector<std::string>{"__label__a"});
+  CHECK_ERROR(read("__label__a one\n__label__a __label__b two\n"), "a.train:2: the text has several labels");
+  CHECK_ERROR(read("__label__a one\n__label__b two\nthree\n"), "a.train:3: there is no label");
+}

@@ -15,6 +15,7 @@ tandem_cuda_test(training.one_gpu COMMAND training_tests --device=cuda)
 
 tandem_test_program(training_gpu_cost_tests costs/gpu_test.cpp $<TARGET_OBJECTS:two_teams>)
 target_link_libraries(training_gpu_cost_tests PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(training_gpu_cost_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 tandem_cuda_test(training.gpu_costs GPUS 4 SIMULATED COMMAND training_gpu_cost_tests --device=cuda)
 
 # The sanitizers bring a malloc of their own.

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "support/ranks.h"
+#include "two_teams.h"
 
 namespace tandem::test {
 namespace {

@@ -5,6 +5,7 @@
 #include "../two_teams.h"
 #include "gpusim/counters.h"
 #include "jobs.h"
+#include "models/dlrm.h"
 
 namespace tandem::test {
 namespace {
@@ -34,6 +35,14 @@ class Counts {
   int64_t kernels() const {
     return (*this)["kernel_launches_in_graphs"] + (*this)["kernel_launches_outside_graphs"] +
            (*this)["library_products"];
+  }
+
+  int64_t launches_of(const std::string& kernel) const {
+    int64_t launches = 0;
+    for (const auto& [name, counts] : counts_.at("kernels").items()) {
+      if (contains(name, kernel)) launches += counts.at("launches").get<int64_t>();
+    }
+    return launches;
   }
 
  private:
@@ -77,6 +86,32 @@ TEST_CASE("a small model's step on two GPUs has one collective") {
     check_one_launch(counts);
     CHECK(counts["collectives"] == 1);
     CHECK(counts.kernels() <= 11);
+  });
+}
+
+TEST_CASE("a DLRM's captured step has as many kernels and collectives with 26 tables as with 5") {
+  on_ranks(2, [](const dist::Group& world) {
+    const auto counts_with = [&](int64_t tables) {
+      const examples::Dlrm model(world, {.tables = tables, .rows = 50, .width = 4});
+      dist::GradientSync sync(world, model.parameters());
+      optim::RowWiseAdagrad adagrad(model.parameters());
+
+      dist::CapturedStep step(world, [&](const Tensor& counts, const Tensor& ids) {
+        adagrad.zero_grad();
+        sync.backward(mean(model(counts, ids)), 4);
+        adagrad.step();
+      });
+
+      const Tensor counts = ones({4, 13}, here()), ids = randint(0, 50, {4, tables}).to(device());
+      return Counts([&] { step(counts, ids); });
+    };
+    const Counts few = counts_with(5), many = counts_with(26);
+
+    check_one_launch(many);
+    CHECK(many["collectives"] == few["collectives"]);
+
+    // Only the interaction's backward differs: it sorts the pairs of tables, in more passes if they are more.
+    CHECK(many.kernels() - many.launches_of("merge_runs") == few.kernels() - few.launches_of("merge_runs"));
   });
 }
 
