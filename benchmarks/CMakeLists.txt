@@ -36,4 +36,4 @@ target_include_directories(count_main_job PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(count_main_job PRIVATE -O0)
 target_link_libraries(count_main_job PRIVATE example_support nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
-add_dependencies(benchmarks autoencoder count_main_job shared_embedding)
+add_dependencies(benchmarks autoencoder click_model count_main_job shared_embedding)

@@ -25,8 +25,8 @@ struct RowUpdater {
   [[gnu::flatten, gnu::always_inline]] void operator()(int64_t id, const float* grads) const {
     float* row = parameter + id * width;
     const auto directions = [&](int64_t i, auto active) {
-      return apply([&](float value, float grad) { return rule.direction(value, grad); }, load(row + i, active),
-                   load(grads + i, active));
+      return apply([&](float value, float grad) { return rule.direction(value, grad); },
+                   load(row + i, active), load(grads + i, active));
     };
 
     const float squares = serial_sum(0, width, [&](int64_t i, auto active) {
@@ -47,7 +47,8 @@ void update_by_rows(const ParameterUpdate& update, const Rule& rule) {
 
   const int64_t rows = update.state[0].numel();
   const int64_t width = update.parameter.numel() / rows;
-  const RowUpdater<Rule> updater = {rule, update.parameter.data<float>(), update.state[0].data<float>(), width};
+  const RowUpdater<Rule> updater = {rule, update.parameter.data<float>(), update.state[0].data<float>(),
+                                    width};
   const Gradient& gradient = update.gradient;
 
   if (gradient.terms) {
@@ -68,12 +69,13 @@ void update_by_rows(const ParameterUpdate& update, const Rule& rule) {
   const float* grads = gradient.values.data<float>();
   const int64_t* ids = data_or_null<int64_t>(gradient.ids);
 
-  parallel_for(gradient.ids.defined() ? rows_in_use(gradient.ids) : rows, 2 * width, [=](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      if (ids) updater.prefetch(ids[std::min(row + prefetch_distance, end - 1)]);
-      updater(ids ? ids[row] : row, grads + row * width);
-    }
-  });
+  parallel_for(gradient.ids.defined() ? rows_in_use(gradient.ids) : rows, 2 * width,
+               [=](int64_t begin, int64_t end) {
+                 for (int64_t row = begin; row < end; ++row) {
+                   if (ids) updater.prefetch(ids[std::min(row + prefetch_distance, end - 1)]);
+                   updater(ids ? ids[row] : row, grads + row * width);
+                 }
+               });
 }
 
 }  // namespace tandem::detail::cpu

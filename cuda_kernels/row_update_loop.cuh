@@ -5,7 +5,8 @@
 #include "update_loop.cuh"
 
 // The loop of a rule that has its state by rows: see UpdatesRows. One launch takes all parameters. A group of
-// lanes reads a row twice, for its mean square and then to move it, and the second time finds it in the cache.
+// lanes reads a row twice, for its mean square and then to move it, and the second time finds it in the
+// cache.
 namespace tandem::detail::cuda {
 
 template <class Options>
@@ -29,7 +30,9 @@ struct RowUpdateJob {
     return {.target = UpdateTarget<Options>::of(update),
             .grads = gradient.values.data<float>(),
             .ids = data_or_null<int64_t>(gradient.ids),
-            .slots = width == 0 ? 0 : gradient.ids.defined() ? gradient.ids.numel() : rows,
+            .slots = width == 0               ? 0
+                     : gradient.ids.defined() ? gradient.ids.numel()
+                                              : rows,
             .width = width,
             .lane_bits = std::countr_zero(lanes),
             .is_sparse = gradient.ids.defined()};
@@ -74,10 +77,11 @@ struct RowUpdateJob {
     if (is_used && lane == 0) rate = rule.rate_of_row(squares / width, target.state[0][id]);
     rate = __shfl_sync(all_lanes, rate, 0, lanes);
 
-    for_each_pack([&](float* place, int64_t available, Pack<float, n> values, const Pack<float, n>& directions) {
-      values += directions * -rate;
-      store_some(place, values, available);
-    });
+    for_each_pack(
+        [&](float* place, int64_t available, Pack<float, n> values, const Pack<float, n>& directions) {
+          values += directions * -rate;
+          store_some(place, values, available);
+        });
   }
 };
 
@@ -90,11 +94,13 @@ __global__ void update_rows_kernel(const __grid_constant__ List list, const int*
   const int64_t blocks = list.first_block[index + 1] - list.first_block[index];
   await_previous_kernel();
 
-  const int64_t step = job.target.with_rule(job.is_sparse, fault_raised, [&](const UpdateRule<Options>& rule) {
-    for (int64_t first = block * job.rows_in_block(); first < job.slots; first += blocks * job.rows_in_block()) {
-      job.update_row(rule, first + (threadIdx.x >> job.lane_bits));
-    }
-  });
+  const int64_t step =
+      job.target.with_rule(job.is_sparse, fault_raised, [&](const UpdateRule<Options>& rule) {
+        for (int64_t first = block * job.rows_in_block(); first < job.slots;
+             first += blocks * job.rows_in_block()) {
+          job.update_row(rule, first + (threadIdx.x >> job.lane_bits));
+        }
+      });
   job.target.count_step(step, ticket_counters + index, blocks);
 }
 

@@ -23,7 +23,8 @@ struct UpdateTarget {
   int64_t* step;
   const float* used;
   const void* options;
-  std::array<float*, UpdatesRows<Options> ? 1 : most_state<Rule>()> state;  ///< Null beyond those that it has.
+  std::array<float*, UpdatesRows<Options> ? 1 : most_state<Rule>()>
+      state;  ///< Null beyond those that it has.
 
   static UpdateTarget of(const ParameterUpdate& update) {
     UpdateTarget target = {update.parameter.data<float>(), data_or_null<int64_t>(update.step),

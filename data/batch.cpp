@@ -27,12 +27,14 @@ void Batch::append(Tensor field) {
 
 void Batch::append(const Bags& field) {
   if (!field.offsets.defined()) {
-    if (field.weights.defined()) fail("batch: field ", fields_.size(), " has weights, so it needs offsets too");
+    if (field.weights.defined())
+      fail("batch: field ", fields_.size(), " has weights, so it needs offsets too");
     return append(field.ids);
   }
 
-  append(field.offsets,
-         {.has_weights = field.weights.defined(), .ids = field.ids, .weights = field.weights, .end = field.end});
+  append(
+      field.offsets,
+      {.has_weights = field.weights.defined(), .ids = field.ids, .weights = field.weights, .end = field.end});
 }
 
 void Batch::append(Tensor field, BagParts parts) {
@@ -59,15 +61,16 @@ Bags Batch::bags(int64_t field) const {
 void Batch::write_bag(int64_t field, int64_t row, std::span<const int64_t> ids,
                       std::span<const float> weights) const {
   check_field(field);
-  if (!parts_of(field)) fail("batch: field ", field, " is a tensor ", fields_[field].shape(), ", not bags of ids");
+  if (!parts_of(field))
+    fail("batch: field ", field, " is a tensor ", fields_[field].shape(), ", not bags of ids");
 
   const BagParts& parts = *parts_of(field);
   if (!parts.rows) fail("batch: only a dataset's reader can write a bag, into the batch that it is given");
   if (row < 0 || row >= size()) fail("batch: there is no row ", row, " among its ", size());
 
   if (weights.size() != (parts.has_weights ? ids.size() : 0)) {
-    fail("batch: field ", field, parts.has_weights ? " has" : " has no", " weights, but a bag of ", ids.size(),
-         " ids comes with ", weights.size());
+    fail("batch: field ", field, parts.has_weights ? " has" : " has no", " weights, but a bag of ",
+         ids.size(), " ids comes with ", weights.size());
   }
   parts.rows[row] = StoredBag::copy_of(ids, weights);
 }

@@ -22,7 +22,8 @@ struct BagParts {
 
 namespace tandem::data {
 
-/// Some samples of a dataset. Each field is a tensor with a row for each sample, or has a bag of ids for each.
+/// Some samples of a dataset. Each field is a tensor with a row for each sample, or has a bag of ids for
+/// each.
 class Batch {
  public:
   Batch() = default;

@@ -23,7 +23,8 @@ bool has_fields(const Batch& batch, const std::vector<Field>& fields) {
     const BagParts* parts = batch.parts_of(&tensor - batch.begin());
     if (parts || field.bags) return parts && field.bags && parts->has_weights == field.bags->has_weights;
 
-    return tensor.dtype() == field.dtype && std::ranges::equal(std::span(tensor.shape()).subspan(1), field.shape);
+    return tensor.dtype() == field.dtype &&
+           std::ranges::equal(std::span(tensor.shape()).subspan(1), field.shape);
   };
   return std::equal(batch.begin(), batch.end(), fields.begin(), fields.end(), is_like);
 }
@@ -65,9 +66,9 @@ data::Dataset from_memory(const Batch& whole) {
     layout.gather(rows, 0, whole, indices);
   };
   return data::Dataset(DatasetImpl{.size = whole.size(),
-                             .layout = layout,
-                             .write = write,
-                             .source = {whole.size(), layout.fields(), read}});
+                                   .layout = layout,
+                                   .write = write,
+                                   .source = {whole.size(), layout.fields(), read}});
 }
 
 }  // namespace

@@ -28,7 +28,9 @@ struct SplitPart {
     return index + stretch + (index + stretch >= chosen_in(stretch));
   }
 
-  int64_t start_of(int64_t stretch) const { return static_cast<int64_t>(__int128_t{stretch} * whole / stretches); }
+  int64_t start_of(int64_t stretch) const {
+    return static_cast<int64_t>(__int128_t{stretch} * whole / stretches);
+  }
 
   int64_t chosen_in(int64_t stretch) const {
     constexpr uint64_t stream = 0x73706c6974;  // apart from those of a loader with the same seed

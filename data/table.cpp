@@ -33,7 +33,8 @@ std::vector<std::string> find_tables(const std::string& path) {
 /// The files of a table, and all that reading them needs.
 class TypedFiles {
  public:
-  TypedFiles(const std::string& path, std::vector<TableField> fields, const TableOptions& options, const StateDict* saved)
+  TypedFiles(const std::string& path, std::vector<TableField> fields, const TableOptions& options,
+             const StateDict* saved)
       : fields_(std::move(fields)) {
     list_columns(options);
 
@@ -82,7 +83,8 @@ class TypedFiles {
                                      : static_cast<int64_t>(layout.columns[column]) + 1 == wanted.number;
       if (is_it && columns_[column].categories()) return column;
     }
-    fail("table: the column ", wanted.name ? excerpt(*wanted.name) : text(wanted.number), " is not read as categories");
+    fail("table: the column ", wanted.name ? excerpt(*wanted.name) : text(wanted.number),
+         " is not read as categories");
   }
 
   std::string key_of(size_t column) const {
@@ -99,7 +101,8 @@ class TypedFiles {
 
   void list_columns(const TableOptions& options) {
     if (fields_.empty()) fail("table: a sample needs at least one field");
-    if (!options.columns.empty()) fail("table: the fields choose the columns, so the option columns has no use");
+    if (!options.columns.empty())
+      fail("table: the fields choose the columns, so the option columns has no use");
 
     TableOptions with_columns = options;
     for (const TableField& field : fields_) {
@@ -157,7 +160,8 @@ class TypedFiles {
     Dictionary dictionary(std::move(*names));
     if (const std::optional<std::string>& unknown = columns_[column].categories()->unknown) {
       if (!dictionary.find(*unknown))
-        fail("table: the saved dictionary of '", key, "' lacks the category for unknown ones, ", excerpt(*unknown));
+        fail("table: the saved dictionary of '", key, "' lacks the category for unknown ones, ",
+             excerpt(*unknown));
       return dictionary;
     }
 
@@ -202,7 +206,8 @@ class TypedFiles {
 }  // namespace
 
 struct Table::Impl {
-  explicit Impl(std::shared_ptr<const TypedFiles> all) : files(std::move(all)), dataset(TypedFiles::dataset_of(files)) {}
+  explicit Impl(std::shared_ptr<const TypedFiles> all)
+      : files(std::move(all)), dataset(TypedFiles::dataset_of(files)) {}
 
   std::shared_ptr<const TypedFiles> files;
   Dataset dataset;
@@ -213,7 +218,8 @@ Table::Table(const std::string& path, const std::vector<TableField>& fields, con
 
 Table::Table(const std::string& path, const std::vector<TableField>& fields, const TableOptions& options,
              const StateDict& dictionaries)
-    : impl_(std::make_shared<const Impl>(std::make_shared<TypedFiles>(path, fields, options, &dictionaries))) {}
+    : impl_(
+          std::make_shared<const Impl>(std::make_shared<TypedFiles>(path, fields, options, &dictionaries))) {}
 
 const Dataset& Table::dataset() const {
   return impl_->dataset;
@@ -223,7 +229,8 @@ const std::vector<std::string>& Table::categories(const Column& column) const {
   const TypedFiles& files = *impl_->files;
   const size_t found = files.find_categories(column);
 
-  if (!files.columns()[found].has_dictionary()) fail("table: '", files.key_of(found), "' is hashed, so it has no dictionary");
+  if (!files.columns()[found].has_dictionary())
+    fail("table: '", files.key_of(found), "' is hashed, so it has no dictionary");
   return files.dictionary(found).texts();
 }
 
@@ -240,7 +247,8 @@ StateDict Table::dictionaries() const {
   for (size_t column = 0; column < files.columns().size(); ++column) {
     if (!files.columns()[column].has_dictionary()) continue;
 
-    if (!state.tensors.emplace(files.key_of(column), texts_as_tensor(files.dictionary(column).texts())).second)
+    if (!state.tensors.emplace(files.key_of(column), texts_as_tensor(files.dictionary(column).texts()))
+             .second)
       fail("table: two dictionaries would be saved as '", files.key_of(column), "'");
   }
   return state;

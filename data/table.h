@@ -69,7 +69,8 @@ TableField floats(Columns columns, const FloatOptions& options = {});
 /// int64, with every digit.
 TableField integers(Columns columns, const IntegerOptions& options = {});
 
-/// int64 ids for any text, be it a number. Each column has a dictionary, which numbers its sorted texts from 0.
+/// int64 ids for any text, be it a number. Each column has a dictionary, which numbers its sorted texts from
+/// 0.
 TableField categories(Columns columns, const CategoryOptions& options = {});
 
 /// A bag of ids, from a cell such as "3 17 5" or "[3, 17, 5]". A gap is an empty bag.

@@ -15,7 +15,8 @@ void check_category_options(const char* call, const CategoryOptions& options) {
     fail(call, ": unknown and min_count are for a dictionary, and a hashed column has none");
 
   if (options.min_count > 1 && !options.unknown)
-    fail(call, ": min_count is ", options.min_count, ", so the option unknown must name a category for rarer ones");
+    fail(call, ": min_count is ", options.min_count,
+         ", so the option unknown must name a category for rarer ones");
 }
 
 }  // namespace
@@ -36,13 +37,15 @@ TableField floats(Columns columns, const FloatOptions& options) {
 }
 
 TableField integers(Columns columns, const IntegerOptions& options) {
-  if (options.limit && *options.limit < 1) fail("integers: the limit is ", *options.limit, ", but must be at least 1");
+  if (options.limit && *options.limit < 1)
+    fail("integers: the limit is ", *options.limit, ", but must be at least 1");
   return {.kind = TableField::Kind::integers, .columns = std::move(columns), .integers = options};
 }
 
 TableField categories(Columns columns, const CategoryOptions& options) {
   check_category_options("categories", options);
-  return {.kind = TableField::Kind::categories, .columns = std::move(columns), .lists = {.categories = options}};
+  return {
+      .kind = TableField::Kind::categories, .columns = std::move(columns), .lists = {.categories = options}};
 }
 
 TableField lists(Column column, const ListOptions& options) {
@@ -50,7 +53,8 @@ TableField lists(Column column, const ListOptions& options) {
 
   if (options.categories && !options.separator)
     fail("lists: a category may have spaces and commas in it, so a list of them needs the option separator");
-  if (options.has_weights && options.separator == ':') fail("lists: ':' cannot part items, since it comes before a weight");
+  if (options.has_weights && options.separator == ':')
+    fail("lists: ':' cannot part items, since it comes before a weight");
 
   return {.kind = TableField::Kind::lists, .columns = {std::move(column)}, .lists = options};
 }

@@ -11,8 +11,8 @@ struct TextOptions {
   std::optional<int64_t> length = {};
 };
 
-/// A sample for each text: its int64 ids, and then its label if the corpus has classes. It is streamed as files
-/// are.
+/// A sample for each text: its int64 ids, and then its label if the corpus has classes. It is streamed as
+/// files are.
 Dataset from_texts(const Corpus& corpus, const Vocabulary& vocabulary, const TextOptions& options = {});
 
 }  // namespace tandem::data

@@ -44,7 +44,8 @@ WordCounts count_words(const std::vector<std::string>& texts) {
   return counts;
 }
 
-WordList with_tokens(WordList list, const VocabularyOptions& options, int64_t unknown_words = 0, int64_t texts = 0) {
+WordList with_tokens(WordList list, const VocabularyOptions& options, int64_t unknown_words = 0,
+                     int64_t texts = 0) {
   const auto id_of = [&](const std::optional<std::string>& token, int64_t count) -> int64_t {
     if (!token) return 0;
 
@@ -92,7 +93,8 @@ struct Vocabulary::Table {
   TextMap<int64_t> by_folded_case = {};
 
   int64_t checked(int64_t id) const {
-    if (id < 0 || id >= std::ssize(counts)) fail("vocabulary: there is no id ", id, " among its ", counts.size());
+    if (id < 0 || id >= std::ssize(counts))
+      fail("vocabulary: there is no id ", id, " among its ", counts.size());
     return id;
   }
 
@@ -106,19 +108,23 @@ struct Vocabulary::Table {
 };
 
 Vocabulary::Vocabulary(WordList list, const std::string& source) {
-  auto table = std::make_shared<Table>(Dictionary(std::move(list.words)), std::move(list.counts), list.unknown_id, list.end_id);
+  auto table = std::make_shared<Table>(Dictionary(std::move(list.words)), std::move(list.counts),
+                                       list.unknown_id, list.end_id);
   const std::vector<std::string>& words = table->words.texts();
 
   for (int64_t id = 1; id < std::ssize(words); ++id) {
     if (!is_good_word(words[id])) {
-      fail(source, ": word ", id, " is ", excerpt(words[id]), ", but must be UTF-8 that is not empty, has no tab or ",
-           "line break, and no space at either end");
+      fail(source, ": word ", id, " is ", excerpt(words[id]),
+           ", but must be UTF-8 that is not empty, has no tab or ", "line break, and no space at either end");
     }
-    if (std::string folded = case_folded(words[id]); folded != words[id]) table->by_folded_case.emplace(std::move(folded), id);
+    if (std::string folded = case_folded(words[id]); folded != words[id])
+      table->by_folded_case.emplace(std::move(folded), id);
   }
 
-  if (const std::string* word = table->words.repeated()) fail(source, ": the word ", excerpt(*word), " is there twice");
-  if (list.end_id != 0 && list.end_id == list.unknown_id) fail(source, ": the unknown token is the end token too");
+  if (const std::string* word = table->words.repeated())
+    fail(source, ": the word ", excerpt(*word), " is there twice");
+  if (list.end_id != 0 && list.end_id == list.unknown_id)
+    fail(source, ": the unknown token is the end token too");
   table_ = std::move(table);
 }
 
@@ -131,7 +137,8 @@ Vocabulary::Vocabulary(const WordCounts& counts, const VocabularyOptions& option
     : Vocabulary(by_frequency(*counts.table_, counts.table_->texts, options), "vocabulary") {}
 
 Vocabulary Vocabulary::from_list(const std::vector<std::string>& words, const VocabularyOptions& options) {
-  if (options.min_count > 1) fail("vocabulary: min_count is ", options.min_count, ", but a list has no counts");
+  if (options.min_count > 1)
+    fail("vocabulary: min_count is ", options.min_count, ", but a list has no counts");
 
   WordList list;
   for (const std::string& word : words) {
@@ -195,10 +202,12 @@ void Vocabulary::load_state_dict(const StateDict& state) {
   const std::vector<int64_t> tokens = state.at("tokens").to_vector<int64_t>();
 
   const auto is_id = [&](int64_t id) { return id >= 0 && id < std::ssize(counts); };
-  if (!words || words->size() != counts.size() || tokens.size() != 2 || !std::ranges::all_of(tokens, is_id) || !words->front().empty())
+  if (!words || words->size() != counts.size() || tokens.size() != 2 || !std::ranges::all_of(tokens, is_id) ||
+      !words->front().empty())
     fail("vocabulary: the state's words, counts and tokens do not belong together");
 
-  table_ = Vocabulary(WordList{std::move(*words), std::move(counts), tokens[0], tokens[1]}, "vocabulary").table_;
+  table_ =
+      Vocabulary(WordList{std::move(*words), std::move(counts), tokens[0], tokens[1]}, "vocabulary").table_;
 }
 
 }  // namespace tandem::data

@@ -77,8 +77,8 @@ class Vocabulary : public Stateful {
   const std::string& word(int64_t id) const;
   int64_t count(int64_t id) const;
 
-  /// The ids of the text's words, whatever their case. Without an unknown token, it leaves out those that have
-  /// none.
+  /// The ids of the text's words, whatever their case. Without an unknown token, it leaves out those that
+  /// have none.
   std::vector<int64_t> encode(std::string_view text) const;
 
   StateDict state_dict() const override;

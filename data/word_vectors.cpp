@@ -15,7 +15,8 @@ using namespace detail;
 
 void save_vectors(const std::string& path, const Vocabulary& vocabulary, const Tensor& table,
                   const SaveVectorsOptions& options) {
-  if (owned_rows(table)) fail("save_vectors: this rank has only some rows of the table; call dist::save_vectors on all");
+  if (owned_rows(table))
+    fail("save_vectors: this rank has only some rows of the table; call dist::save_vectors on all");
 
   VectorWriter writer(path, vocabulary, check_word_table("save_vectors", vocabulary, table), options);
   const int64_t rows_at_once = 1 + (1 << 18) / table.size(1);
@@ -36,7 +37,8 @@ WordVectors read_vectors(const std::string& path, const ReadVectorsOptions& opti
 
   for_each_vector_in(path, [&](std::string_view word, std::span<const float> vector) {
     if (values.empty()) values.resize(vector.size());  // padding
-    if (word.find('\t') != std::string_view::npos) fail(path, ": the word ", excerpt(word), " has a tab in it");
+    if (word.find('\t') != std::string_view::npos)
+      fail(path, ": the word ", excerpt(word), " has a tab in it");
     if (!seen.emplace(word).second) return true;
 
     words.emplace_back(word);
@@ -57,7 +59,8 @@ int64_t load_vectors(const std::string& path, const Vocabulary& vocabulary, cons
   float* values = rows.data<float>();
 
   for_each_vector_in(path, [&](std::string_view word, std::span<const float> vector) {
-    if (std::ssize(vector) != width) fail(path, ": its vectors have a width of ", vector.size(), ", but the table has ", width);
+    if (std::ssize(vector) != width)
+      fail(path, ": its vectors have a width of ", vector.size(), ", but the table has ", width);
 
     std::optional<int64_t> id = vocabulary.id(word);
     const Match match = id ? exact : other_case;

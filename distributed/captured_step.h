@@ -77,11 +77,11 @@ namespace tandem::dist {
 ///
 ///   for (const data::Batch& batch : loader) step(batch);
 ///
-/// The function takes tensors, bags and batches, and returns nothing, a Tensor or a std::vector<Tensor>. The first
-/// call with given shapes runs it, the second captures it, and later ones replay the graph without running
-/// it: so its branches and host numbers are frozen, and it cannot read a tensor's value. The next call may
-/// overwrite a returned tensor; clone what must last longer. A batch that needs more rows of a table than any
-/// before is captured anew.
+/// The function takes tensors, bags and batches, and returns nothing, a Tensor or a std::vector<Tensor>. The
+/// first call with given shapes runs it, the second captures it, and later ones replay the graph without
+/// running it: so its branches and host numbers are frozen, and it cannot read a tensor's value. The next
+/// call may overwrite a returned tensor; clone what must last longer. A batch that needs more rows of a table
+/// than any before is captured anew.
 template <class Function>
 class CapturedStep {
  public:

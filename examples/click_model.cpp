@@ -25,14 +25,17 @@ data::Dataset open_log(const Settings& settings) {
   const data::Table log(
       settings.data,
       {data::integers(1, {.limit = 2}), data::floats(data::Columns::range(2, 14), {.gap = 0}),
-       data::categories(data::Columns::range(15, 14 + settings.model.tables), {.gap = "", .hash_rows = settings.model.rows})},
+       data::categories(data::Columns::range(15, 14 + settings.model.tables),
+                        {.gap = "", .hash_rows = settings.model.rows})},
       settings.table);
 
-  if (log.dataset().size() < 10) throw Error(settings.data + " needs at least 10 rows, since one in ten is held out");
+  if (log.dataset().size() < 10)
+    throw Error(settings.data + " needs at least 10 rows, since one in ten is held out");
   return log.dataset();
 }
 
-data::Loader loader_of(const dist::Group& world, const data::Dataset& rows, const Settings& settings, bool shuffle) {
+data::Loader loader_of(const dist::Group& world, const data::Dataset& rows, const Settings& settings,
+                       bool shuffle) {
   return data::Loader(rows, {.batch_size = settings.batch,
                              .shuffle = shuffle,
                              .seed = settings.seed,
@@ -41,7 +44,8 @@ data::Loader loader_of(const dist::Group& world, const data::Dataset& rows, cons
                              .memory_budget = settings.memory_budget()});
 }
 
-void train(const dist::Group& world, Dlrm& model, const data::Dataset& rows, const Settings& settings, Report& report) {
+void train(const dist::Group& world, Dlrm& model, const data::Dataset& rows, const Settings& settings,
+           Report& report) {
   dist::GradientSync sync(world, model.parameters(), {.skip_non_finite = settings.skip_non_finite});
   optim::RowWiseAdagrad adagrad(model.tables.parameters("tables"), {.lr = settings.lr, .eps = settings.eps});
   optim::Adam adam(model.layers(), {.lr = settings.lr / 25});
@@ -50,7 +54,8 @@ void train(const dist::Group& world, Dlrm& model, const data::Dataset& rows, con
     adagrad.zero_grad();
     adam.zero_grad();
 
-    Tensor loss = binary_cross_entropy_with_logits(model(batch[counts], batch[ids]), batch[clicks].to(DType::float32));
+    Tensor loss =
+        binary_cross_entropy_with_logits(model(batch[counts], batch[ids]), batch[clicks].to(DType::float32));
     sync.backward(loss, batch.size());
 
     adagrad.step();
@@ -76,7 +81,8 @@ void train(const dist::Group& world, Dlrm& model, const data::Dataset& rows, con
   report_skipped_steps(world, sync, report);
 }
 
-void test(const dist::Group& world, const Dlrm& model, const data::Dataset& rows, const Settings& settings, Report& report) {
+void test(const dist::Group& world, const Dlrm& model, const data::Dataset& rows, const Settings& settings,
+          Report& report) {
   const NoGrad no_grad;
   dist::Auc area;
   dist::Mean losses;
@@ -93,13 +99,15 @@ void test(const dist::Group& world, const Dlrm& model, const data::Dataset& rows
   report.set("loss", loss);
   if (world.rank() != 0) return;
 
-  if (std::isnan(auc)) std::fputs("warning: all held-out rows have the same label, so there is no AUC\n", stderr);
+  if (std::isnan(auc))
+    std::fputs("warning: all held-out rows have the same label, so there is no AUC\n", stderr);
   std::printf("held out: AUC %.4f, loss %.4f\n", auc, loss);
 }
 
 void run(const dist::Group& world, const Settings& settings, Report& report) {
   const bool is_synthetic = settings.data.empty();
-  if (is_synthetic && world.rank() == 0) std::fputs("there is no --data, so this trains on a synthetic log\n", stderr);
+  if (is_synthetic && world.rank() == 0)
+    std::fputs("there is no --data, so this trains on a synthetic log\n", stderr);
   report.set("synthetic", is_synthetic);
 
   const data::Dataset log = is_synthetic ? synthetic_log(settings.model) : open_log(settings);

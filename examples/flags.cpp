@@ -83,21 +83,29 @@ void add_word_training_flags(CLI::App& app, SharedEmbeddingSettings& settings) {
       ->check(not_negative())
       ->default_str("a fifth of --lr");
   app.add_flag("--decay", settings.decays, "Let the rates fall to zero in a straight line");
-  app.add_option("--weight", settings.weight, "Of the classifier's loss. With 0 it does not train")->check(not_negative());
-  app.add_option("--init-vectors", settings.init_vectors, "Start from word2vec's or GloVe's vectors, of --width")->check(readable());
+  app.add_option("--weight", settings.weight, "Of the classifier's loss. With 0 it does not train")
+      ->check(not_negative());
+  app.add_option("--init-vectors", settings.init_vectors,
+                 "Start from word2vec's or GloVe's vectors, of --width")
+      ->check(readable());
 
   app.add_option("--window", task.contexts.window, "Words on each side")->transform(whole_number(1, 100));
-  app.add_option("--negatives", task.contexts.negatives, "Random words for each true one")->transform(whole_number(1, 1000));
-  app.add_option("--subsample", task.contexts.subsample, "Thin out words that are more of the text than this, such as 0.001")
+  app.add_option("--negatives", task.contexts.negatives, "Random words for each true one")
+      ->transform(whole_number(1, 1000));
+  app.add_option("--subsample", task.contexts.subsample,
+                 "Thin out words that are more of the text than this, such as 0.001")
       ->check(not_negative());
   app.add_option("--min-count", task.min_count, "Leave out rarer words")->transform(whole_number(1));
-  app.add_option("--text-words", task.text_words, "That the classifier reads of a text. With 0, all")->transform(whole_number(0, 1 << 20));
+  app.add_option("--text-words", task.text_words, "That the classifier reads of a text. With 0, all")
+      ->transform(whole_number(0, 1 << 20));
 }
 
 void add_prediction_flags(CLI::App& app, SharedEmbeddingSettings& settings) {
-  CLI::Option* load = app.add_option("--load", settings.load, "A folder of --save, for --predict")->check(readable());
+  CLI::Option* load =
+      app.add_option("--load", settings.load, "A folder of --save, for --predict")->check(readable());
 
-  app.add_option("--predict", settings.predict, "Train nothing, but print each line's label and its probability")
+  app.add_option("--predict", settings.predict,
+                 "Train nothing, but print each line's label and its probability")
       ->check(readable())
       ->needs(load)
       ->excludes("--save", "--checkpoint", "--init-vectors");
@@ -156,13 +164,18 @@ ClickModelSettings click_model_settings(int argc, char** argv) {
   tools::add_layout_flags(app, settings.table);
   app.add_option("--epochs", settings.epochs, "Passes over the log")->transform(whole_number(0));
   app.add_option("--batch", settings.batch, "Rows in a step, over all ranks")->transform(whole_number(1));
-  app.add_option("--lr", settings.lr, "Learning rate of the tables. The layers take a 25th")->check(not_negative());
-  app.add_option("--eps", settings.eps, "Adagrad's. The smaller, the faster rare ids move")->check(not_negative());
+  app.add_option("--lr", settings.lr, "Learning rate of the tables. The layers take a 25th")
+      ->check(not_negative());
+  app.add_option("--eps", settings.eps, "Adagrad's. The smaller, the faster rare ids move")
+      ->check(not_negative());
 
-  app.add_option("--tables", settings.model.tables, "Use only so many of the categories")->transform(whole_number(1, 26));
-  app.add_option("--rows", settings.model.rows, "Of each table, to which its categories are hashed")->transform(whole_number(1));
+  app.add_option("--tables", settings.model.tables, "Use only so many of the categories")
+      ->transform(whole_number(1, 26));
+  app.add_option("--rows", settings.model.rows, "Of each table, to which its categories are hashed")
+      ->transform(whole_number(1));
   app.add_option("--width", settings.model.width, "Of a row")->transform(whole_number(1, 1 << 20));
-  app.add_option("--save", settings.save, "Write the weights to this safetensors file")->check(writable_file());
+  app.add_option("--save", settings.save, "Write the weights to this safetensors file")
+      ->check(writable_file());
 
   parse(app, argc, argv, settings);
   return settings;
@@ -250,7 +263,8 @@ SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv) {
       ->default_str("all");
   const auto share_nothing = [&settings] { settings.layout.share = false; };
   app.add_flag_callback("--no-share", share_nothing, "Give each model a word table of its own");
-  app.add_option("--save", settings.save, "Write both models, the vocabulary, the classes and the vectors here")
+  app.add_option("--save", settings.save,
+                 "Write both models, the vocabulary, the classes and the vectors here")
       ->check(writable_folder());
   add_word_training_flags(app, settings);
   add_prediction_flags(app, settings);

@@ -38,10 +38,12 @@ void train(const dist::Group& world, Trainer& trainer, const TextTask& task, con
 
   if (!settings.init_vectors.empty() && checkpoints.steps() == 0) {
     const int64_t found = models.load_vectors(settings.init_vectors, task.vocabulary);
-    if (world.rank() == 0) std::fprintf(stderr, "%ld of %ld words start from their vectors\n", found, task.vocabulary.size() - 1);
+    if (world.rank() == 0)
+      std::fprintf(stderr, "%ld of %ld words start from their vectors\n", found, task.vocabulary.size() - 1);
   }
 
-  const int64_t steps = settings.epochs ? *settings.epochs * trainer.contexts.batches_per_epoch() : settings.steps;
+  const int64_t steps =
+      settings.epochs ? *settings.epochs * trainer.contexts.batches_per_epoch() : settings.steps;
   Batches batches;
   std::vector<Tensor> losses(2, zeros({}));
   Interim interim(trainer, task, settings, steps, report);
@@ -77,10 +79,12 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
 
   report_tables(trainer.layout, trainer.models, report);
   print_neighbours(world, trainer.models, task.vocabulary);
-  if (!settings.save.empty()) save_models(trainer.layout, trainer.models, task, settings.task.text_words, settings.save);
+  if (!settings.save.empty())
+    save_models(trainer.layout, trainer.models, task, settings.task.text_words, settings.save);
 
   if (!settings.logdir.empty()) {
-    save_word_vectors(trainer.layout, trainer.models, task.vocabulary, settings.logdir, {.format = data::VectorFormat::projector, .limit = 10'000});
+    save_word_vectors(trainer.layout, trainer.models, task.vocabulary, settings.logdir,
+                      {.format = data::VectorFormat::projector, .limit = 10'000});
   }
 }
 

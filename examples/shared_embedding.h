@@ -19,7 +19,8 @@ class Trainer {
  public:
   Trainer(const dist::Group& world, const TextTask& task, const SharedEmbeddingSettings& settings)
       : layout(world, settings.layout, task.vocabulary.size() * settings.width * size_of(DType::float32)),
-        models(layout, {task.vocabulary.size(), settings.width, std::ssize(task.classes), settings.task.contexts.negatives}),
+        models(layout, {task.vocabulary.size(), settings.width, std::ssize(task.classes),
+                        settings.task.contexts.negatives}),
         sync(layout.team, models.parameters(), {.skip_non_finite = settings.skip_non_finite}),
         adam(models.optimizer(settings.lr, settings.classifier_lr)),
         contexts(task.contexts.training, settings.loading(layout.team, settings.batch)),

@@ -1,6 +1,6 @@
-// An LSTM language model in one team and an attention classifier in the other, on one word table. The classifier
-// gets few labels, so most of what it knows of words comes from the language model. docs/shared-words.md goes
-// through it.
+// An LSTM language model in one team and an attention classifier in the other, on one word table. The
+// classifier gets few labels, so most of what it knows of words comes from the language model.
+// docs/shared-words.md goes through it.
 //
 //   shared_words [LABELLED_FILE [STEPS [LABELS]]]
 
@@ -18,7 +18,8 @@ struct LanguageModel : nn::Module {
   nn::LSTM& lstm = add("lstm", nn::LSTM(width, width));
   nn::Linear& next = add("next", nn::Linear(width, width));
 
-  /// Tells each next word from all the others in the team's batch, which spares a softmax over the vocabulary.
+  /// Tells each next word from all the others in the team's batch, which spares a softmax over the
+  /// vocabulary.
   Tensor loss(const dist::Group& team, const Tensor& vectors, const Tensor& is_word) const {
     const Tensor guesses = next(lstm(vectors.slice(1, 0, -1)).output).reshape({-1, width});
     const auto [candidates, offset] = dist::gather(team, vectors.slice(1, 1, length).reshape({-1, width}));
@@ -54,7 +55,7 @@ double train(const dist::Group& world, const Task& task, uint64_t seed, bool sha
 
   manual_seed(seed);
   nn::Embedding words(task.words, width, {.padding_id = 0, .sparse = true});
-  words.load_state_dict({{{"weight", atof(getenv("INIT")) * words.weight.detach()}}});
+  words.load_state_dict({{{"weight", 0.1 * words.weight.detach()}}});
 
   LanguageModel language;
   Classifier classifier(task.classes);
@@ -65,11 +66,12 @@ double train(const dist::Group& world, const Task& task, uint64_t seed, bool sha
   dist::GradientSync sync(team, model.parameters());
   sync.share(shares ? world : team, words.parameters("words"));
 
-  optim::Adam adam(words.parameters("words"), {.lr = atof(getenv("LR")), .lazy = true});
-  adam.add_group(model.parameters(), {.lr = classifies ? atof(getenv("CLR")) : 0.003});
+  optim::Adam adam(words.parameters("words"), {.lr = shares ? 0.02 : 0.04, .lazy = true});
+  adam.add_group(model.parameters(), {.lr = !classifies ? 0.003 : shares ? 0.0003 : 0.0001});
 
   const auto load = [&](const data::Dataset& rows) {
-    return data::Loader(rows, {.batch_size = 32, .seed = seed, .shard = team.shard(), .device = team.device()});
+    return data::Loader(rows,
+                        {.batch_size = 32, .seed = seed, .shard = team.shard(), .device = team.device()});
   };
   data::Loader loader = load(classifies ? task.labelled : task.texts);
 
@@ -79,7 +81,9 @@ double train(const dist::Group& world, const Task& task, uint64_t seed, bool sha
 
     adam.zero_grad();
     if (classifies) {
-      sync.backward(atof(getenv("W")) * cross_entropy(classifier(vectors, is_word), batch[1]), batch.size());
+      // So small a weight leaves the table to the language model. Adam scales it back up for the layers.
+      sync.backward((shares ? 1e-4 : 1) * cross_entropy(classifier(vectors, is_word), batch[1]),
+                    batch.size());
     } else {
       sync.backward(language.loss(team, vectors, is_word), sum(is_word.slice(1, 1, length)));
     }
@@ -95,21 +99,27 @@ double train(const dist::Group& world, const Task& task, uint64_t seed, bool sha
 }
 
 int main(int argc, char** argv) try {
-  const dist::Group world = dist::init({.ranks = dist::has_launcher() ? 0 : 2});
-  const data::Corpus corpus = argc > 1 && *argv[1] ? data::Corpus(argv[1], {.labelled = true}) : data::Corpus(examples::read_wordnet());
+  const dist::Group world =
+      dist::init({.ranks = dist::has_launcher() ? 0 : std::max(cuda_device_count(), 2)});
+  const auto number = [&](int place, int64_t usual) { return argc > place ? std::stol(argv[place]) : usual; };
 
+  const data::Corpus corpus = argc > 1 && *argv[1] != '\0' ? data::Corpus(argv[1], {.labelled = true})
+                                                           : data::Corpus(examples::read_wordnet());
   data::WordCounts counts;
   corpus.read(0, corpus.size(), [&](std::string_view text, int64_t) { counts.add(text); });
-  const data::Vocabulary vocabulary(counts, {.min_count = 3, .unknown = "<unk>", .end = "</s>"});
 
-  const auto [texts, held_out] = data::random_split(data::from_texts(corpus, vocabulary, {.length = length}), corpus.size() / 10);
+  const data::Vocabulary words(counts, {.min_count = 3, .unknown = "<unk>", .end = "</s>"});
+  const auto [texts, held_out] =
+      data::random_split(data::from_texts(corpus, words, {.length = length}), corpus.size() / 10);
 
-  for (const uint64_t seed : {0}) {
-    const data::Dataset labelled = data::random_split(texts, argc > 3 ? std::stol(argv[3]) : 2000, seed).chosen;
-    const Task task = {texts, labelled, held_out, vocabulary.size(), std::ssize(corpus.classes()), argc > 2 ? std::stol(argv[2]) : 4000};
+  for (const uint64_t seed : {0, 1, 2}) {
+    const data::Dataset labelled = data::random_split(texts, number(3, 2000), seed).chosen;
+    const Task task = {texts,          labelled, held_out, words.size(), std::ssize(corpus.classes()),
+                       number(2, 6000)};
 
     const double apart = train(world, task, seed, false), shared = train(world, task, seed, true);
-    if (world.rank() == 0) std::printf("seed %lu: accuracy %.3f alone, %.3f with the shared table\n", seed, apart, shared);
+    if (world.rank() == 0)
+      std::printf("seed %lu: accuracy %.3f alone, %.3f with the shared table\n", seed, apart, shared);
   }
 } catch (const std::exception& error) {
   return dist::report_failure(error);

@@ -124,7 +124,8 @@ void point_out_rounding(const Paths& files, const data::TableOptions& options) {
     const std::vector<std::string> remarks = rounded_integers(file, options);
     for (size_t column = 0; column < remarks.size(); ++column) {
       if (remarks[column].empty() || !told.insert(column).second) continue;
-      print("  warning: ", remarks[column], ", which float32 rounds; if these are ids, read them exactly with ",
+      print("  warning: ", remarks[column],
+            ", which float32 rounds; if these are ids, read them exactly with ",
             "data::integers or data::categories in a data::Table");
     }
   }

@@ -34,7 +34,8 @@ int64_t check_lookup(const char* op, const Tensor& ids, const Tensor& table,
   return tag ? tag->padding_for_lookup(op, padding_id) : padding_id.value_or(no_id);
 }
 
-Lookup checked_lookup(const char* op, const Tensor& ids, const Tensor& table, const EmbeddingOptions& options) {
+Lookup checked_lookup(const char* op, const Tensor& ids, const Tensor& table,
+                      const EmbeddingOptions& options) {
   const int64_t padding_id = check_lookup(op, ids, table, options.padding_id);
   const bool sparse = options.sparse || table_tag(table);
 

@@ -57,7 +57,9 @@ def sharded_model(batch: int) -> nn.Module:
     _apply_optimizer_in_backward(RowWiseAdagrad, model.sparse_arch.parameters(), {"lr": LR, "eps": EPS})
 
     whole = ParameterConstraints(sharding_types=["table_wise"], compute_kernels=["fused"])
-    planner = EmbeddingShardingPlanner(Topology(RANKS, "cpu"), batch // RANKS, constraints=dict.fromkeys(NAMES, whole))
+    planner = EmbeddingShardingPlanner(
+        Topology(RANKS, "cpu"), batch // RANKS, constraints=dict.fromkeys(NAMES, whole)
+    )
 
     sharders = [EmbeddingBagCollectionSharder()]
     plan = planner.collective_plan(model, sharders, distributed.group.WORLD)
@@ -78,7 +80,9 @@ def run_rank(rank: int, store: str, log: list[Tensor], options: argparse.Namespa
     distributed.init_process_group("gloo", store, rank=rank, world_size=RANKS)
 
     rows = torch.randperm(len(log[0]))
-    held_out, training = (batches_of(log, part, options.batch) for part in rows.tensor_split([len(rows) // 10]))
+    held_out, training = (
+        batches_of(log, part, options.batch) for part in rows.tensor_split([len(rows) // 10])
+    )
 
     model = sharded_model(options.batch)
     layers = [value for name, value in model.named_parameters() if "sparse_arch" not in name]

@@ -12,8 +12,8 @@ COMMON_WORDS = 30_000
 
 
 def train(options: argparse.Namespace) -> None:
-    """With gensim's defaults, and its fastest way to read a corpus."""
-    model = Word2Vec(corpus_file=str(options.text), workers=options.threads, seed=options.seed)
+    """On one thread, with gensim's defaults and its fastest way to read a corpus."""
+    model = Word2Vec(corpus_file=str(options.text), workers=1, seed=options.seed)
     model.wv.save_word2vec_format(options.vectors)
 
 
@@ -33,7 +33,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vectors", type=Path)
     parser.add_argument("--text", type=Path, help="train on this, and write the vectors")
-    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
 
     options = parser.parse_args()

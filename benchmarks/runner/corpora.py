@@ -8,7 +8,6 @@ from pathlib import Path
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 FORTUNES = Path("/usr/share/games/fortunes")
-FORTUNE_CLASSES = 10
 
 
 def words_of(text: str) -> str:
@@ -19,18 +18,20 @@ def words_of(text: str) -> str:
 def dictionary_lines() -> list[str]:
     """A line for each paragraph of the GNU Collaborative International Dictionary of English."""
     text = gzip.decompress(GCIDE.read_bytes()).decode("latin-1")
-    text = re.sub(r"\\[^\\\n]*\\|\[(1913 Webster|WordNet[^]]*|PJC)[^]]*\]", " ", text)  # pronunciations and sources
+    text = re.sub(
+        r"\\[^\\\n]*\\|\[(1913 Webster|WordNet[^]]*|PJC)[^]]*\]", " ", text
+    )  # pronunciations and sources
     return [line for paragraph in text.split("\n\n") if (line := words_of(paragraph))]
 
 
-def fortune_lines() -> list[str]:
-    """In fastText's form, labelled by their files, of which the largest count. The order is random."""
+def fortune_lines(classes: int | None) -> list[str]:
+    """In fastText's form, labelled by their files, of which the largest `classes` count. The order is random."""
     by_file = {}
     for path in sorted(FORTUNES.glob("*.dat")):
         fortunes = path.with_suffix("").read_text("utf-8", "replace").split("\n%\n")
         by_file[path.stem] = [words for fortune in fortunes if (words := words_of(fortune))]
 
-    largest = sorted(by_file, key=lambda name: -len(by_file[name]))[:FORTUNE_CLASSES]
+    largest = sorted(by_file, key=lambda name: -len(by_file[name]))[:classes]
     lines = [f"__label__{name} {words}" for name in largest for words in by_file[name]]
     random.Random(0).shuffle(lines)
     return lines

@@ -19,8 +19,9 @@ struct Step {
 template <class Options>
 struct UpdateRule;
 
-/// A rule may instead keep one float for each row. The row then moves against the `direction(parameter, grad)`
-/// of its elements, times `rate_of_row(mean_square, state)`, which is given the mean square of the directions.
+/// A rule may instead keep one float for each row. The row then moves against the `direction(parameter,
+/// grad)` of its elements, times `rate_of_row(mean_square, state)`, which is given the mean square of the
+/// directions.
 template <class Options>
 concept UpdatesRows = requires {
   &UpdateRule<Options>::rate_of_row;

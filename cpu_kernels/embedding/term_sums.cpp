@@ -42,8 +42,12 @@ TermSums::TermSums(const TableTerms& table)
   for (int64_t first_slot = 0; const RowTerms& term : table.terms) {
     if (term.ids.numel() == 0) continue;
 
-    ranges[count++] = {first_slot, term.slots_per_bag(), term.values.data<float>(),
-                       data_or_null<float>(term.scales), data_or_null<float>(term.weights), data_or_null<int32_t>(term.bags)};
+    ranges[count++] = {first_slot,
+                       term.slots_per_bag(),
+                       term.values.data<float>(),
+                       data_or_null<float>(term.scales),
+                       data_or_null<float>(term.weights),
+                       data_or_null<int32_t>(term.bags)};
     first_slot += term.ids.numel();
   }
 

@@ -72,7 +72,8 @@ void pool_bags(const PooledLookup& lookup, const Id* ids) {
   float* scales = data_or_null<float>(lookup.scales);
   const float* weights = data_or_null<float>(lookup.weights);
 
-  const Tensor all_bounds = lookup.offsets.defined() ? bounds_of(lookup.offsets, lookup.end, slots) : Tensor();
+  const Tensor all_bounds =
+      lookup.offsets.defined() ? bounds_of(lookup.offsets, lookup.end, slots) : Tensor();
   const int64_t* bounds = data_or_null<int64_t>(all_bounds);
 
   parallel_for(out.rows, (mean_length + 1) * table.width, [=](int64_t begin, int64_t end) {

@@ -8,7 +8,8 @@ namespace {
 
 constexpr int pool_batch = 8;
 
-/// What bags by offsets are planned for. Their mean length would let the room after them decide a sum's order.
+/// What bags by offsets are planned for. Their mean length would let the room after them decide a sum's
+/// order.
 constexpr int64_t assumed_length = 32;
 
 struct PoolJob {
@@ -24,8 +25,7 @@ struct PoolJob {
     const auto& [out, table, ids, padding_id, scales, weights, offsets, end] = pooled;
     const Lookup lookup = Lookup::of(table, ids, padding_id, out);
     const int64_t length = offsets.defined() ? assumed_length : ids.size(1);
-    const uint64_t batches =
-        std::clamp<int64_t>(ceil_div(length, pool_batch), 1, lookup.groups_in_block());
+    const uint64_t batches = std::clamp<int64_t>(ceil_div(length, pool_batch), 1, lookup.groups_in_block());
 
     return {.lookup = lookup,
             .out = out.data<float>(),
@@ -38,7 +38,9 @@ struct PoolJob {
 
   int64_t blocks() const { return lookup.blocks_for(bounds.bags << group_bits) * lookup.strips; }
 
-  __device__ int64_t begin_of(int64_t bag) const { return bounds.offsets ? bounds.clamped(bag) : bag * length; }
+  __device__ int64_t begin_of(int64_t bag) const {
+    return bounds.offsets ? bounds.clamped(bag) : bag * length;
+  }
 };
 
 /// Adds up the groups of each bag into the first of them. Once per kernel and type.

@@ -1,5 +1,5 @@
-// Bags by offsets: a thread for each slot finds its bag, which backward needs, and one for each bag checks its
-// offset.
+// Bags by offsets: a thread for each slot finds its bag, which backward needs, and one for each bag checks
+// its offset.
 
 #include "../families.h"
 #include "../launch_list.cuh"

@@ -54,9 +54,12 @@ RowFile open_csv(const std::string& path, const OpenContext& context) {
   const FileContents file(path, context.scratch);
 
   CsvLayout layout = find_layout(file, context.table);
-  Marks marks(cached_index(path, text("csv2-", layout_hash(layout)), [&] { return scan(file, layout).to_index(); }), path);
+  Marks marks(
+      cached_index(path, text("csv2-", layout_hash(layout)), [&] { return scan(file, layout).to_index(); }),
+      path);
 
-  const auto table = std::make_shared<const FloatTable>(FloatTable{file, std::move(layout), std::move(marks)});
+  const auto table =
+      std::make_shared<const FloatTable>(FloatTable{file, std::move(layout), std::move(marks)});
   return {.rows = table->marks.rows(),
           .fields = {{.shape = {std::ssize(table->layout.columns)}}},
           .read = [table](int64_t first, const data::Batch& rows) { table->read(first, rows); },
@@ -87,7 +90,9 @@ std::vector<std::string> rounded_integers(const std::string& path, const data::T
     if (starts.at(2 * column + 1) == 0) continue;
 
     CsvRows rows(file, layout, {starts[2 * column], starts[2 * column + 1]});
-    if (rows.next()) remarks[column] = text(path, ":", rows.lines().line(), ": ", layout.cell_text(column, rows.cell(column)));
+    if (rows.next())
+      remarks[column] =
+          text(path, ":", rows.lines().line(), ": ", layout.cell_text(column, rows.cell(column)));
   }
   return remarks;
 }

@@ -271,7 +271,9 @@ class Finder {
       if (const auto row = std::ranges::find_if(rows_, is_text, cell_of); row != rows_.end()) {
         refuse(**row, layout_.cell_text(column, cell_of(*row)),
                ", which is not a number: it is a column of text; ",
-               width() == 1 ? "check the option delimiter" : "choose the others with the option columns, or read categories with a data::Table");
+               width() == 1
+                   ? "check the option delimiter"
+                   : "choose the others with the option columns, or read categories with a data::Table");
       }
     }
   }

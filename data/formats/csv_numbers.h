@@ -20,7 +20,8 @@ bool is_written_number(std::string_view cell);
 /// Written without a decimal mark or an exponent.
 bool is_integer(std::string_view cell);
 
-/// An integer, exactly. It may end in ".0", as pandas writes a column with gaps, unless it has then been rounded.
+/// An integer, exactly. It may end in ".0", as pandas writes a column with gaps, unless it has then been
+/// rounded.
 std::optional<int64_t> parse_integer(std::string_view cell);
 
 /// An integer that float32 cannot hold.

@@ -16,7 +16,8 @@ constexpr const char* row_names_remedy =
 std::optional<std::string_view> CsvRows::next_record() {
   while (const std::optional<std::string_view> line = lines_.next_record(layout_.delimiter)) {
     // This tells nearly all rows from blank ones, so those that are only passed over are not split.
-    if (!line->empty() && line->front() > '"' && line->front() <= 'z' && line->front() != layout_.delimiter) return line;
+    if (!line->empty() && line->front() > '"' && line->front() <= 'z' && line->front() != layout_.delimiter)
+      return line;
 
     cells_.split(*line, layout_.delimiter);
     if (!cells_.are_blank() || *line == lone_missing_cell) return line;

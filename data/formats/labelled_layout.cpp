@@ -120,7 +120,8 @@ class LabelledFinder {
     };
 
     const bool has_columns = options_.label_column || options_.text_column || options_.header == true;
-    return !has_columns && 2 * std::ranges::count_if(lines_, is_marked) > std::ssize(lines_) && !std::ranges::all_of(lines_, is_tabbed);
+    return !has_columns && 2 * std::ranges::count_if(lines_, is_marked) > std::ssize(lines_) &&
+           !std::ranges::all_of(lines_, is_tabbed);
   }
 
   bool wants_names() const {

@@ -27,8 +27,11 @@ void RowChecker::check(std::string_view line, const LineReader& reader) {
 }
 
 void RowChecker::check_marked(const LabelledRow& row, const LineReader& reader) {
-  if (row.label.empty()) reader.refuse("there is no label, such as __label__spam, for the text ", excerpt(row.text));
-  if (row.marked_labels > 1) reader.refuse("the text has several labels, but a Corpus takes one for each; keep one, or give each a line");
+  if (row.label.empty())
+    reader.refuse("there is no label, such as __label__spam, for the text ", excerpt(row.text));
+  if (row.marked_labels > 1)
+    reader.refuse(
+        "the text has several labels, but a Corpus takes one for each; keep one, or give each a line");
   if (row.text.empty()) reader.refuse("there is no text for the label ", excerpt(row.label));
 
   labels_.add(row.label, path_, reader.line());

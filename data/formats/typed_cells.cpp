@@ -18,7 +18,8 @@ bool is_gap(std::string_view cell) {
 /// With separators between thousands, or a typeset minus. A double holds it exactly.
 std::optional<int64_t> grouped_integer(const CsvRows& rows, std::string_view cell) {
   const double number = rows.number_in(cell);
-  const bool may_be_fraction = parse_number(cell) == number && cell.find_first_of(".,eE") != std::string_view::npos;
+  const bool may_be_fraction =
+      parse_number(cell) == number && cell.find_first_of(".,eE") != std::string_view::npos;
 
   if (may_be_fraction || !(std::abs(number) < 0x1p53) || number != std::trunc(number)) return std::nullopt;
   return static_cast<int64_t>(number);
@@ -52,7 +53,8 @@ int64_t typed_integer(const CsvRows& rows, size_t column, const data::IntegerOpt
   std::optional<int64_t> value = parse_integer(cell);
   if (!value) value = grouped_integer(rows, cell);
 
-  if (!value && is_integer(cell)) rows.refuse(column, ", which is too large for int64; read it as a category");
+  if (!value && is_integer(cell))
+    rows.refuse(column, ", which is too large for int64; read it as a category");
   if (!value && is_text(cell)) rows.refuse(column, ", which is not an integer", rows.header_remedy());
   if (!value) rows.refuse(column, ", which is not written as an exact integer");
 
@@ -113,7 +115,8 @@ void ListItems::split(const CsvRows& rows, size_t column, const data::ListOption
 
     if (options.has_weights) {
       const size_t colon = item.rfind(':');
-      const auto weight = static_cast<float>(colon == std::string_view::npos ? NAN : rows.number_in(without_padding(item.substr(colon + 1))));
+      const auto weight = static_cast<float>(
+          colon == std::string_view::npos ? NAN : rows.number_in(without_padding(item.substr(colon + 1))));
       if (!std::isfinite(weight)) rows.refuse(column, ", in which ", excerpt(item), " is not id:weight");
 
       weights.push_back(weight);
@@ -127,8 +130,9 @@ int64_t listed_id(const CsvRows& rows, size_t column, std::string_view item) {
   if (const std::optional<int64_t> id = parse_integer(item)) return *id;
 
   rows.refuse(column, ", in which ", excerpt(item), " is not an integer",
-              item.find(':') != std::string_view::npos ? "; if it is id:weight, set the option has_weights"
-                                                       : "; if the items are text, set the option categories");
+              item.find(':') != std::string_view::npos
+                  ? "; if it is id:weight, set the option has_weights"
+                  : "; if the items are text, set the option categories");
 }
 
 }  // namespace tandem::detail

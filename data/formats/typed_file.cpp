@@ -27,7 +27,8 @@ class TypedParser {
     ids_.clear();
 
     for (const std::string_view item : items_.texts) {
-      ids_.push_back(columns_[column].categories() ? category(rows, column, item) : listed_id(rows, column, item));
+      ids_.push_back(columns_[column].categories() ? category(rows, column, item)
+                                                   : listed_id(rows, column, item));
     }
     return ids_;
   }
@@ -49,8 +50,8 @@ class TypedParser {
   std::vector<int64_t> ids_;
 };
 
-// An index has the tallies, and then the marks. A tally is its items and the number of its categories, and for
-// each of those its count, its line, its length and its bytes.
+// An index has the tallies, and then the marks. A tally is its items and the number of its categories, and
+// for each of those its count, its line, its length and its bytes.
 
 constexpr size_t words_for(size_t bytes) {
   return (bytes + sizeof(int64_t) - 1) / sizeof(int64_t);
@@ -81,15 +82,17 @@ ColumnTally take_tally(std::span<const int64_t>& index) {
     const size_t length = take_one();
     const std::span<const int64_t> words = take(words_for(length));
 
-    tally.categories.emplace(std::string(reinterpret_cast<const char*>(words.data()), std::min(length, words.size_bytes())), category);
+    tally.categories.emplace(
+        std::string(reinterpret_cast<const char*>(words.data()), std::min(length, words.size_bytes())),
+        category);
   }
   return tally;
 }
 
 }  // namespace
 
-TypedFile::TypedFile(FileContents file, std::span<const TypedColumn> columns, const data::TableOptions& options,
-                     std::vector<ColumnTally>& tallies)
+TypedFile::TypedFile(FileContents file, std::span<const TypedColumn> columns,
+                     const data::TableOptions& options, std::vector<ColumnTally>& tallies)
     : file_(std::move(file)), columns_(columns), layout_(find_typed_layout(file_, columns, options)) {
   const Index index = cached_index(path(), index_kind(), [this] { return scan(); });
   std::span<const int64_t> rest = index;
@@ -129,7 +132,8 @@ Index TypedFile::scan() const {
     TextMap<ColumnTally::Category>& categories = tallies[column].categories;
 
     auto found = categories.find(name);
-    if (found == categories.end()) found = categories.emplace(name, ColumnTally::Category{0, rows.lines().line()}).first;
+    if (found == categories.end())
+      found = categories.emplace(name, ColumnTally::Category{0, rows.lines().line()}).first;
     return ++found->second.count;
   });
 
@@ -157,10 +161,12 @@ Index TypedFile::scan() const {
   return index;
 }
 
-void TypedFile::read(std::span<const Dictionary> dictionaries, int64_t first, const data::Batch& batch) const {
+void TypedFile::read(std::span<const Dictionary> dictionaries, int64_t first,
+                     const data::Batch& batch) const {
   TypedParser parser(columns_, [&](size_t column, std::string_view name) {
     std::optional<int64_t> id = dictionaries[column].find(name);
-    if (const auto& unknown = columns_[column].categories()->unknown; !id && unknown) id = dictionaries[column].find(*unknown);
+    if (const auto& unknown = columns_[column].categories()->unknown; !id && unknown)
+      id = dictionaries[column].find(*unknown);
 
     if (!id) fail(path(), " was changed while it was in use: it has new categories");
     return *id;

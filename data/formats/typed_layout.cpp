@@ -24,12 +24,13 @@ bool asks_by_name(TypedColumns columns) {
 bool has_columns(CsvLines lines, TypedColumns columns) {
   const auto width = static_cast<int64_t>(lines.empty() ? 0 : usual(lines, &Cells::size));
 
-  return std::ranges::all_of(columns, [&](const TypedColumn& typed) { return typed.column.number <= width; }) &&
+  return std::ranges::all_of(columns,
+                             [&](const TypedColumn& typed) { return typed.column.number <= width; }) &&
          std::ranges::any_of(lines, [&](const CsvLine* line) { return has_all_names(*line, columns); });
 }
 
-/// How well a delimiter parts the lines: best if it gives the columns that are asked for, and then by the lines
-/// that get the usual number of cells. 0 if it parts nothing.
+/// How well a delimiter parts the lines: best if it gives the columns that are asked for, and then by the
+/// lines that get the usual number of cells. 0 if it parts nothing.
 size_t fitness(CsvLines lines, TypedColumns columns) {
   const size_t width = lines.empty() ? 0 : usual(lines, &Cells::size);
   if (width < 2) return 0;
@@ -50,11 +51,13 @@ std::unique_ptr<CsvOpening> best_opening(const FileContents& file, TypedColumns 
   std::unique_ptr<CsvOpening> best;
   for (const char delimiter : std::string_view(may_be_one_list ? "\t" : "\t;,| ")) {
     // A space is more likely to be part of a text.
-    if (delimiter == ' ' && (fitness(best->filled(), columns) > 0 || has_columns(best->filled(), columns))) break;
+    if (delimiter == ' ' && (fitness(best->filled(), columns) > 0 || has_columns(best->filled(), columns)))
+      break;
 
     options.delimiter = delimiter;
     auto opening = std::make_unique<CsvOpening>(file, options);
-    if (!best || fitness(opening->filled(), columns) > fitness(best->filled(), columns)) best = std::move(opening);
+    if (!best || fitness(opening->filled(), columns) > fitness(best->filled(), columns))
+      best = std::move(opening);
   }
   return best;
 }
@@ -67,7 +70,8 @@ class TypedFinder {
         options_(options),
         opening_(best_opening(file, columns, options)),
         lines_(opening_->filled()) {
-    if (lines_.empty()) fail(path_, ": it is empty", options.skip_lines > 0 ? " below the skipped lines" : "");
+    if (lines_.empty())
+      fail(path_, ": it is empty", options.skip_lines > 0 ? " below the skipped lines" : "");
     width_ = usual(lines_, &Cells::size);
   }
 
@@ -78,7 +82,8 @@ class TypedFinder {
     const CsvLine& first = *lines_.front();
     std::vector<std::string> names;
 
-    if (options_.header.value_or(false) || asks_by_name(columns_) || (!options_.header && starts_with_header())) {
+    if (options_.header.value_or(false) || asks_by_name(columns_) ||
+        (!options_.header && starts_with_header())) {
       if (lines_.size() == 1) fail(place(), ": there is no row below the header");
       names = names_in(first);
       layout.header = without_padding(first.text);
@@ -100,9 +105,11 @@ class TypedFinder {
  private:
   std::string place() const { return text(path_, ":", lines_.front()->position.line); }
 
-  /// What stands above the line with the names, or else titles and comments, which have fewer cells than rows.
+  /// What stands above the line with the names, or else titles and comments, which have fewer cells than
+  /// rows.
   void skip_titles() {
-    const auto header = std::ranges::find_if(lines_, [&](const CsvLine* line) { return has_all_names(*line, columns_); });
+    const auto header =
+        std::ranges::find_if(lines_, [&](const CsvLine* line) { return has_all_names(*line, columns_); });
     if (asks_by_name(columns_) && header != lines_.end()) {
       lines_ = {header, lines_.end()};
       return;
@@ -111,14 +118,16 @@ class TypedFinder {
     const auto is_title = [&](const CsvLine& line) {
       const bool is_prose = line.cells.size() == 1 && is_text(line.cells[0]);
       const bool is_short = line.cells.size() + (width_ > 2) < width_ && line.is_heading();
-      return line.text.starts_with("sep=") || (line.cells.size() != width_ && (line.is_comment() || is_prose || is_short));
+      return line.text.starts_with("sep=") ||
+             (line.cells.size() != width_ && (line.is_comment() || is_prose || is_short));
     };
     while (lines_.size() > 1 && is_title(*lines_.front())) {
       lines_ = lines_.subspan(1);
     }
 
     // A spreadsheet pads a title to the table's width, so only a header below tells it from a row.
-    const auto below = std::ranges::find_if(lines_, [](const CsvLine* line) { return line->cells.last() > 1; });
+    const auto below =
+        std::ranges::find_if(lines_, [](const CsvLine* line) { return line->cells.last() > 1; });
     if (options_.header != false && below != lines_.end() && (*below)->is_heading() &&
         has_name_over_numbers({below, lines_.end()})) {
       lines_ = {below, lines_.end()};
@@ -126,7 +135,9 @@ class TypedFinder {
   }
 
   const TypedColumn* chosen(size_t column) const {
-    const auto found = std::ranges::find(columns_, column + 1, [](const TypedColumn& typed) { return static_cast<size_t>(typed.column.number); });
+    const auto found = std::ranges::find(columns_, column + 1, [](const TypedColumn& typed) {
+      return static_cast<size_t>(typed.column.number);
+    });
     return found == columns_.end() ? nullptr : &*found;
   }
 
@@ -135,7 +146,9 @@ class TypedFinder {
   }
 
   bool has_name_over_numbers(CsvLines lines) const {
-    const auto has_digit = [](std::string_view cell) { return cell.find_first_of("0123456789") != std::string_view::npos; };
+    const auto has_digit = [](std::string_view cell) {
+      return cell.find_first_of("0123456789") != std::string_view::npos;
+    };
 
     for (size_t column = 0; column < width_; ++column) {
       const auto cell = [column](const CsvLine* line) { return cell_of(line, column); };
@@ -157,7 +170,9 @@ class TypedFinder {
   bool has_repeated_cell() const {
     for (size_t column = 0; column < width_; ++column) {
       const auto cell = [column](const CsvLine* line) { return cell_of(line, column); };
-      const auto repeats = [&](const CsvLine* line) { return cell(line) == cell(lines_[0]) && line->text != lines_[0]->text; };
+      const auto repeats = [&](const CsvLine* line) {
+        return cell(line) == cell(lines_[0]) && line->text != lines_[0]->text;
+      };
 
       if (!cell(lines_[0]).empty() && std::ranges::any_of(lines_, repeats)) return true;
     }
@@ -185,7 +200,8 @@ class TypedFinder {
 
     // R's write.table has no name over the row names. Nor has a header whose rows end in a delimiter.
     const bool is_one_short = names.size() + 1 == usual(rows, &Cells::size);
-    const bool fill_last = std::ranges::any_of(rows, [&](const CsvLine* row) { return row->cells.last() > names.size(); });
+    const bool fill_last =
+        std::ranges::any_of(rows, [&](const CsvLine* row) { return row->cells.last() > names.size(); });
 
     if (is_one_short && fill_last) {
       if (!options_.row_names.value_or(header.text.starts_with('"') && rows[0]->text.starts_with('"'))) {
@@ -222,7 +238,8 @@ class TypedFinder {
 
 }  // namespace
 
-CsvLayout find_typed_layout(const FileContents& file, TypedColumns columns, const data::TableOptions& options) {
+CsvLayout find_typed_layout(const FileContents& file, TypedColumns columns,
+                            const data::TableOptions& options) {
   return TypedFinder(file, columns, options).find();
 }
 

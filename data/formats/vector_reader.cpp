@@ -75,10 +75,12 @@ class SpacedLines {
     const auto [fewest, most] = std::ranges::minmax(numbers, {}, decimals);
 
     // Numbers that keep every bit differ in length, so any may be the start of a longer one.
-    const bool has_all_digits = decimals(numbers.back()) == decimals(most) && (decimals(most) < 8 || decimals(fewest) == decimals(most));
+    const bool has_all_digits = decimals(numbers.back()) == decimals(most) &&
+                                (decimals(most) < 8 || decimals(fewest) == decimals(most));
     if (exponent == std::string_view::npos ? has_all_digits : numbers.back().size() - exponent >= 4) return;
 
-    reader_.refuse("the file ends with ", excerpt(numbers.back()), " and no line end, so it may be cut short; if it is whole, add one");
+    reader_.refuse("the file ends with ", excerpt(numbers.back()),
+                   " and no line end, so it may be cut short; if it is whole, add one");
   }
 
   LineReader reader_;
@@ -98,13 +100,15 @@ std::optional<VectorCounts> counts_in(const SpacedLines& lines) {
 
   const VectorCounts counts = {parse_integer(parts[0]).value_or(-1), parse_integer(parts[1]).value_or(-1)};
   if (counts.words < 1 || counts.width < 1 || counts.width > widest_vector) {
-    lines.reader().refuse("the header says ", excerpt(lines.line()), ", but there must be 1 word or more, and a width from 1 to ", widest_vector);
+    lines.reader().refuse("the header says ", excerpt(lines.line()),
+                          ", but there must be 1 word or more, and a width from 1 to ", widest_vector);
   }
   return counts;
 }
 
 void check_word_count(const std::string& path, int64_t found, int64_t promised) {
-  if (found < promised) fail(path, ": it is cut short: its header promises ", promised, " words, but there are ", found);
+  if (found < promised)
+    fail(path, ": it is cut short: its header promises ", promised, " words, but there are ", found);
   if (found > promised) fail(path, ": it has more than the ", promised, " words that its header promises");
 }
 
@@ -138,7 +142,8 @@ void read_text_vectors(const std::string& path, SpacedLines& lines, std::optiona
 }
 
 /// Each word is followed by a space and its floats, and those perhaps by a line end.
-void read_binary_vectors(const FileContents& file, int64_t offset, VectorCounts counts, const VectorVisitor& visit) {
+void read_binary_vectors(const FileContents& file, int64_t offset, VectorCounts counts,
+                         const VectorVisitor& visit) {
   constexpr size_t longest_word = 1 << 16;
   const size_t vector_bytes = counts.width * sizeof(float);
 
@@ -155,14 +160,17 @@ void read_binary_vectors(const FileContents& file, int64_t offset, VectorCounts 
     }
 
     rest.remove_prefix(rest.starts_with('\n'));
-    if (words == counts.words || rest.empty()) return check_word_count(file.path(), words + !rest.empty(), counts.words);
+    if (words == counts.words || rest.empty())
+      return check_word_count(file.path(), words + !rest.empty(), counts.words);
 
     const size_t space = rest.substr(0, longest_word).find(' ');
     const std::string_view word = rest.substr(0, std::min(space, longest_word));
 
     if (word.empty() || word.size() == longest_word || valid_utf8_bytes(word) < word.size() ||
         word.find_first_of(std::string_view("\0\t\r\n", 4)) != std::string_view::npos) {
-      fail(file.path(), ": word ", words + 1, " is ", excerpt(word), ", which is not text in UTF-8; the file is damaged, or its width is not the ", counts.width, " of its header");
+      fail(file.path(), ": word ", words + 1, " is ", excerpt(word),
+           ", which is not text in UTF-8; the file is damaged, or its width is not the ", counts.width,
+           " of its header");
     }
     if (rest.size() < word.size() + 1 + vector_bytes) check_word_count(file.path(), words, counts.words);
 
@@ -178,22 +186,26 @@ void read_binary_vectors(const FileContents& file, int64_t offset, VectorCounts 
 /// Where the first word begins, if this is word2vec's binary format. In text, numbers follow that word.
 std::optional<int64_t> start_of_binary(const FileContents& file, VectorCounts& counts) {
   const std::string opening = ContentsReader(file).bytes_at(0, 4096);
-  if (opening.starts_with("\xBA\x16\x4F\x2F")) fail(file.path(), ": it is a whole model of fastText; read its .vec file");
+  if (opening.starts_with("\xBA\x16\x4F\x2F"))
+    fail(file.path(), ": it is a whole model of fastText; read its .vec file");
 
   const size_t line_end = opening.find_first_not_of("0123456789 ");
   const size_t space = opening.find(' ');
   if (line_end == std::string::npos || opening[line_end] != '\n' || space >= line_end) return std::nullopt;
 
   const std::string_view header = std::string_view(opening).substr(0, line_end);
-  counts = {parse_integer(header.substr(0, space)).value_or(0), parse_integer(without_spaces(header.substr(space))).value_or(0)};
+  counts = {parse_integer(header.substr(0, space)).value_or(0),
+            parse_integer(without_spaces(header.substr(space))).value_or(0)};
   if (counts.words < 1 || counts.width < 1 || counts.width > widest_vector) return std::nullopt;
 
   const std::string_view body = std::string_view(opening).substr(line_end + 1);
   const std::string_view floats = body.substr(std::min(body.find(' '), body.size()));
   const std::string_view line = floats.substr(0, floats.find_first_of("\r\n"));
 
-  const bool has_numbers = std::ssize(line) >= std::min(2 * counts.width, std::ssize(floats)) && line.find_first_not_of("0123456789+-.,eE \t") == std::string_view::npos;
-  const bool has_controls = std::ranges::any_of(floats, [](unsigned char byte) { return byte < '\t' || (byte > '\r' && byte < ' '); });
+  const bool has_numbers = std::ssize(line) >= std::min(2 * counts.width, std::ssize(floats)) &&
+                           line.find_first_not_of("0123456789+-.,eE \t") == std::string_view::npos;
+  const bool has_controls = std::ranges::any_of(
+      floats, [](unsigned char byte) { return byte < '\t' || (byte > '\r' && byte < ' '); });
   const bool is_utf8 = valid_utf8_bytes(floats) + (opening.size() < 4096 ? 0 : 3) >= floats.size();
 
   if (has_numbers || (is_utf8 && !has_controls)) return std::nullopt;
@@ -209,7 +221,8 @@ std::string projector_file(const std::string& folder, std::string_view key) {
   const size_t open = all.find('"', place);
   const size_t close = open == std::string::npos ? open : all.find('"', open + 1);
 
-  if (close == std::string::npos || all.rfind(key) != place) fail(config.path(), ": it must have exactly one ", key);
+  if (close == std::string::npos || all.rfind(key) != place)
+    fail(config.path(), ": it must have exactly one ", key);
   return std::filesystem::path(folder) / all.substr(open + 1, close - open - 1);
 }
 
@@ -224,23 +237,27 @@ void read_projector(const std::string& folder, const VectorVisitor& visit) {
   if (has_word && words.line().find('\t') != std::string_view::npos) has_word = words.next();
 
   for (; numbers.next(); has_word = words.next()) {
-    if (!has_word) fail(words_file.path(), ": it is cut short: it has fewer lines than ", numbers_file.path());
+    if (!has_word)
+      fail(words_file.path(), ": it is cut short: it has fewer lines than ", numbers_file.path());
     if (vector.empty()) vector.resize(numbers.parts().size());
 
     if (numbers.parts().size() != vector.size())
-      numbers.reader().refuse("there are ", numbers.parts().size(), " numbers, but the first line has ", vector.size(), numbers.cut_remark());
+      numbers.reader().refuse("there are ", numbers.parts().size(), " numbers, but the first line has ",
+                              vector.size(), numbers.cut_remark());
     numbers.parse(vector);
 
     words.reader().check_encoding(words.line());
     if (!visit(without_spaces(words.line().substr(0, words.line().find('\t'))), vector)) return;
   }
-  if (has_word || vector.empty()) fail(numbers_file.path(), ": it is cut short: it has fewer lines than ", words_file.path());
+  if (has_word || vector.empty())
+    fail(numbers_file.path(), ": it is cut short: it has fewer lines than ", words_file.path());
 }
 
 }  // namespace
 
 void for_each_vector_in(const std::string& path, const VectorVisitor& visit) {
-  if (std::error_code unknown; std::filesystem::is_directory(path, unknown)) return read_projector(path, visit);
+  if (std::error_code unknown; std::filesystem::is_directory(path, unknown))
+    return read_projector(path, visit);
 
   const FileContents file(path);
   if (VectorCounts counts = {}; const std::optional<int64_t> start = start_of_binary(file, counts))

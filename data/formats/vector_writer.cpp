@@ -24,9 +24,10 @@ void write_whole_file(const std::string& path, const std::string& bytes) {
 Shape check_word_table(const char* call, const data::Vocabulary& vocabulary, const Tensor& table) {
   Shape whole = whole_shape(table.shape(), owned_rows(table));
 
-  if (table.dtype() != DType::float32 || whole.size() != 2 || whole[0] != vocabulary.size() || whole[1] == 0) {
-    fail(call, ": the table is ", table.dtype(), " ", whole, ", but the vocabulary needs float32 [", vocabulary.size(),
-         ", width], with a row for padding");
+  if (table.dtype() != DType::float32 || whole.size() != 2 || whole[0] != vocabulary.size() ||
+      whole[1] == 0) {
+    fail(call, ": the table is ", table.dtype(), " ", whole, ", but the vocabulary needs float32 [",
+         vocabulary.size(), ", width], with a row for padding");
   }
   return whole;
 }
@@ -38,7 +39,8 @@ VectorWriter::VectorWriter(const std::string& path, const data::Vocabulary& voca
       format_(options.format),
       width_(table[1]),
       words_(std::min(vocabulary.size() - 1, options.limit.value_or(INT64_MAX))) {
-  if (words_ < 1) fail("cannot write ", path, ": there are no words, with a limit of ", options.limit.value_or(0));
+  if (words_ < 1)
+    fail("cannot write ", path, ": there are no words, with a limit of ", options.limit.value_or(0));
 
   if (format_ == VectorFormat::projector) {
     std::error_code reported_by_the_file;
@@ -57,7 +59,8 @@ void VectorWriter::write(const Tensor& rows) {
   std::string bytes;
 
   for (int64_t first = 0; first < rows.numel(); first += width_, ++next_id_) {
-    if (next_id_ > 0 && next_id_ <= words_) append(vocabulary_.word(next_id_), {values + first, values + first + width_}, bytes);
+    if (next_id_ > 0 && next_id_ <= words_)
+      append(vocabulary_.word(next_id_), {values + first, values + first + width_}, bytes);
   }
   file_->write(bytes.data(), std::ssize(bytes));
 }
@@ -66,7 +69,8 @@ void VectorWriter::append(const std::string& word, std::span<const float> vector
   const bool is_projector = format_ == VectorFormat::projector;
 
   if (!is_projector && word.find(' ') != std::string::npos)
-    fail("cannot write ", path_, ": the word ", excerpt(word), " has a space, which ends a word in this format");
+    fail("cannot write ", path_, ": the word ", excerpt(word),
+         " has a space, which ends a word in this format");
   if (!std::ranges::all_of(vector, [](float value) { return std::isfinite(value); }))
     fail("cannot write ", path_, ": the vector of ", excerpt(word), " is not finite");
 
@@ -96,9 +100,10 @@ void VectorWriter::commit() {
   }
   write_whole_file(path_ + "/metadata.tsv", words);
 
-  write_whole_file(path_ + "/projector_config.pbtxt",
-                   text("embeddings {\n  tensor_name: \"words\"\n  tensor_shape: ", words_, "\n  tensor_shape: ", width_,
-                        "\n  tensor_path: \"tensors.tsv\"\n  metadata_path: \"metadata.tsv\"\n}\n"));
+  write_whole_file(
+      path_ + "/projector_config.pbtxt",
+      text("embeddings {\n  tensor_name: \"words\"\n  tensor_shape: ", words_, "\n  tensor_shape: ", width_,
+           "\n  tensor_path: \"tensors.tsv\"\n  metadata_path: \"metadata.tsv\"\n}\n"));
 }
 
 }  // namespace tandem::detail

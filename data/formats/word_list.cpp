@@ -22,7 +22,8 @@ std::string_view take_until_tab(std::string_view& line) {
 void take_counts_after_spaces(WordList& list) {
   const auto count_in = [](const std::string& word) {
     const size_t space = word.rfind(' ');
-    return space == std::string::npos ? std::nullopt : parse_integer(std::string_view(word).substr(space + 1));
+    return space == std::string::npos ? std::nullopt
+                                      : parse_integer(std::string_view(word).substr(space + 1));
   };
   if (!std::all_of(list.words.begin() + 1, list.words.end(), count_in)) return;
 
@@ -56,12 +57,14 @@ WordList read_word_list(const std::string& path) {
     if (std::exchange(is_first, false) && (is_ours || word == "<pad>" || word == "[PAD]")) continue;
 
     const int64_t number = count.empty() ? 0 : parse_integer(count).value_or(-1);
-    if (number < 0) reader.refuse("the count of ", excerpt(word), " is ", excerpt(count), ", not a whole number");
+    if (number < 0)
+      reader.refuse("the count of ", excerpt(word), " is ", excerpt(count), ", not a whole number");
     const int64_t id = list.add(std::string(word), number);
 
     if (role.empty()) continue;
     if (role != "unknown" && role != "end") reader.refuse(excerpt(role), " is neither 'unknown' nor 'end'");
-    if (std::exchange(role == "end" ? list.end_id : list.unknown_id, id) != 0) reader.refuse("a second token is marked ", excerpt(role));
+    if (std::exchange(role == "end" ? list.end_id : list.unknown_id, id) != 0)
+      reader.refuse("a second token is marked ", excerpt(role));
   }
 
   if (is_first) fail(path, ": it is empty");
@@ -75,7 +78,8 @@ void write_word_list(const WordList& list, const std::string& path) {
 
   for (int64_t id = 1; id < std::ssize(list.words); ++id) {
     const std::string_view role = id == list.unknown_id ? "\tunknown" : id == list.end_id ? "\tend" : "";
-    lines += text(list.words[id], shows_counts || !role.empty() ? text("\t", list.counts[id]) : "", role, "\n");
+    lines +=
+        text(list.words[id], shows_counts || !role.empty() ? text("\t", list.counts[id]) : "", role, "\n");
   }
 
   AtomicFile file(path);

@@ -39,7 +39,8 @@ Prefetcher::Prefetcher(const DatasetImpl& dataset, const data::LoaderOptions& op
       device_(options.device),
       maker_(dataset, options),
       buffer_bytes_(layout_.buffer_bytes(schedule.most_rows())),
-      depth_(depth_for(std::max(buffer_bytes_, layout_.row_bytes() * schedule.most_rows()), workers, options)),
+      depth_(
+          depth_for(std::max(buffer_bytes_, layout_.row_bytes() * schedule.most_rows()), workers, options)),
       slots_(depth_ * slots_per_batch(device_)),
       ordered_until_(start) {
   if (!device_.is_cpu()) {

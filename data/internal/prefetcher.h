@@ -24,8 +24,8 @@ class Prefetcher final : public Feed {
  private:
   struct Slot {
     BatchPlan plan;
-    Tensor buffer;  ///< On the device, and new for each batch, since the user may keep one.
-    Tensor pinned;  ///< Only for a GPU.
+    Tensor buffer;               ///< On the device, and new for each batch, since the user may keep one.
+    Tensor pinned;               ///< Only for a GPU.
     std::vector<BagParts> bags;  ///< Packed when they are taken, since their size is not known before.
     std::exception_ptr error;
     bool is_ready = false;

@@ -116,7 +116,8 @@ Batch RowLayout::view(const Tensor& buffer, int64_t rows) const {
     offset += aligned_bytes(field_bytes_[i], rows);
 
     if (const std::optional<data::BagField>& bags = fields_[i].bags) {
-      batch.append(std::move(field), {.has_weights = bags->has_weights, .rows = std::make_shared<StoredBag[]>(rows)});
+      batch.append(std::move(field),
+                   {.has_weights = bags->has_weights, .rows = std::make_shared<StoredBag[]>(rows)});
     } else {
       batch.append(std::move(field));
     }
@@ -140,7 +141,8 @@ void RowLayout::gather(const Batch& to, int64_t first, const Batch& from,
 
     if (fields_[field].bags) {
       const StoredBag* bags = from.parts_of(field)->rows.get();
-      std::ranges::transform(picks, to.parts_of(field)->rows.get() + first, [&](int64_t row) { return bags[row]; });
+      std::ranges::transform(picks, to.parts_of(field)->rows.get() + first,
+                             [&](int64_t row) { return bags[row]; });
       continue;
     }
 
@@ -171,7 +173,9 @@ std::string fields_text(const std::vector<Field>& fields) {
   std::string joined;
   for (const Field& field : fields) {
     joined += joined.empty() ? "" : ", ";
-    joined += !field.bags ? text(field.dtype, " ", field.shape) : field.bags->has_weights ? "weighted bags" : "bags";
+    joined += !field.bags               ? text(field.dtype, " ", field.shape)
+              : field.bags->has_weights ? "weighted bags"
+                                        : "bags";
   }
   return joined.empty() ? "nothing" : joined;
 }

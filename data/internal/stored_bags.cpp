@@ -135,8 +135,8 @@ PooledVector<Bags> BagPacker::pack(std::span<const BagParts> fields, int64_t row
 
   PooledVector<Bags> all;
   for (const Tensor* own = packed.begin(); const BagParts& field : fields) {
-    all.push_back({own[ids_part][0], own[offsets_part][0], field.has_weights ? own[weights_part][0] : Tensor(),
-                   own[end_part][0]});
+    all.push_back({own[ids_part][0], own[offsets_part][0],
+                   field.has_weights ? own[weights_part][0] : Tensor(), own[end_part][0]});
     own += packed_parts;
   }
   return all;

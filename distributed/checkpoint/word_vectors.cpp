@@ -33,7 +33,8 @@ void save_vectors(const std::string& path, const data::Vocabulary& vocabulary, c
                         [&](const Tensor& rows) { on_writer([&] { writer->write(rows); }); });
   on_writer([&] { writer->commit(); });
 
-  if (const std::string problems = gather_problems(call, group, problem); !problems.empty()) fail(call, ": ", problems);
+  if (const std::string problems = gather_problems(call, group, problem); !problems.empty())
+    fail(call, ": ", problems);
 }
 
 }  // namespace tandem::dist

@@ -16,22 +16,24 @@ using namespace detail;
 
 namespace {
 
-// A float is a whole number of 24 bits times a power of two. So a Mean has an integer sum for each exponent, and
-// then some counts.
+// A float is a whole number of 24 bits times a power of two. So a Mean has an integer sum for each exponent,
+// and then some counts.
 constexpr int exponents = 255;
 enum MeanCount { sample_count = exponents, nan_count, plus_infinities, minus_infinities, mean_sums };
 
 constexpr int64_t most_samples = int64_t{1} << 39;
 
 void check_alike(const char* metric, const char* role, const Shape& shape, const Tensor& labels) {
-  if (labels.shape() != shape) fail(metric, ": ", role, " need labels ", shape, ", but those are ", labels.shape());
+  if (labels.shape() != shape)
+    fail(metric, ": ", role, " need labels ", shape, ", but those are ", labels.shape());
 }
 
 void check_labels_below(const char* metric, const Tensor& labels, int64_t limit) {
   check_indices(metric, "labels", labels);
 
   for (const int64_t label : labels.to_vector<int64_t>()) {
-    if (label < 0 || label >= limit) fail(metric, ": the label ", label, " is out of range for ", limit, " scores");
+    if (label < 0 || label >= limit)
+      fail(metric, ": the label ", label, " is out of range for ", limit, " scores");
   }
 }
 
@@ -44,8 +46,10 @@ Tensor unless_nan(const Tensor& values, const Tensor& scores) {
 
 void Mean::add(const Tensor& values) {
   if (values.dim() == 0) {
-    fail("Mean: a scalar may be a batch's mean, so give its count too, or give a value for each sample, as from ",
-         "{.reduction = Reduction::none}");
+    fail(
+        "Mean: a scalar may be a batch's mean, so give its count too, or give a value for each sample, as "
+        "from ",
+        "{.reduction = Reduction::none}");
   }
   for (const float value : values.detach().to_vector()) {
     add_times(value, 1);
@@ -53,7 +57,8 @@ void Mean::add(const Tensor& values) {
 }
 
 void Mean::add(const Tensor& mean, int64_t count) {
-  if (count < 0 || count > most_samples) fail("Mean: the count is ", count, ", but must be from 0 to ", most_samples);
+  if (count < 0 || count > most_samples)
+    fail("Mean: the count is ", count, ", but must be from 0 to ", most_samples);
   if (count > 0) add_times(mean.item<float>(), count);
 }
 
@@ -77,11 +82,13 @@ double Mean::result(const Group& group) const {
   group.all_reduce(all);
   const int64_t* sums = all.data<int64_t>();
 
-  if (sums[sample_count] > most_samples) fail("Mean: ", sums[sample_count], " samples are more than ", most_samples);
+  if (sums[sample_count] > most_samples)
+    fail("Mean: ", sums[sample_count], " samples are more than ", most_samples);
   if (sums[sample_count] == 0 || sums[nan_count] > 0) return NAN;
 
   // The largest first, so that what cancels does so exactly.
-  long double total = (sums[plus_infinities] > 0 ? INFINITY : 0) - (sums[minus_infinities] > 0 ? INFINITY : 0);
+  long double total =
+      (sums[plus_infinities] > 0 ? INFINITY : 0) - (sums[minus_infinities] > 0 ? INFINITY : 0);
   for (int exponent = exponents - 1; exponent > 0; --exponent) {
     total += std::ldexp(static_cast<long double>(sums[exponent]), exponent - 150);
   }
@@ -93,12 +100,13 @@ void Accuracy::add(const Tensor& predictions, const Tensor& labels) {
 
   if (!is_floating(predictions.dtype())) {
     check_alike("Accuracy", "the predictions", predictions.shape(), labels);
-    return hits_.add((predictions.to(DType::int64) == labels.detach().to(DType::int64)).reshape({labels.numel()}));
+    return hits_.add(
+        (predictions.to(DType::int64) == labels.detach().to(DType::int64)).reshape({labels.numel()}));
   }
 
   if (predictions.dim() == 0 || predictions.shape() == labels.shape() || predictions.size(-1) < 2) {
-    fail("Accuracy: predictions ", predictions.shape(), " for labels ", labels.shape(), " are not logits [..., classes]; ",
-         "for two classes, give `logits > 0` or `probabilities > 0.5`");
+    fail("Accuracy: predictions ", predictions.shape(), " for labels ", labels.shape(),
+         " are not logits [..., classes]; ", "for two classes, give `logits > 0` or `probabilities > 0.5`");
   }
   check_alike("Accuracy", "the logits", predictions.select(-1, 0).shape(), labels);
   check_labels_below("Accuracy", labels, predictions.size(-1));
@@ -124,10 +132,12 @@ void RecallAtK::add(const Tensor& given_scores, const Tensor& relevant) {
   if (scores.numel() == 0) return;
 
   const Tensor best = topk(scores, std::min(k_, scores.size(1)), 1).indices;
-  const Tensor are_hits = is_mask ? gather(relevant, 1, best) : best == relevant.to(DType::int64).unsqueeze(1);
+  const Tensor are_hits =
+      is_mask ? gather(relevant, 1, best) : best == relevant.to(DType::int64).unsqueeze(1);
 
   const std::vector<float> hits = unless_nan(sum(are_hits, {1}), scores).to_vector();
-  const std::vector<float> wanted = is_mask ? sum(relevant, {1}).to_vector() : std::vector<float>(hits.size(), 1);
+  const std::vector<float> wanted =
+      is_mask ? sum(relevant, {1}).to_vector() : std::vector<float>(hits.size(), 1);
 
   std::vector<float> recalls;
   for (size_t sample = 0; sample < hits.size(); ++sample) {
@@ -153,12 +163,14 @@ void Auc::add(const Tensor& scores, const Tensor& labels) {
 }
 
 double Auc::result(const Group& group) const {
-  const Tensor counts = group.all_gather(tensor<int64_t>({std::ssize(positives_), std::ssize(negatives_), has_nan_}));
+  const Tensor counts =
+      group.all_gather(tensor<int64_t>({std::ssize(positives_), std::ssize(negatives_), has_nan_}));
   const std::vector<int64_t> totals = sum(counts, {0}).to_vector<int64_t>();
 
   const long double pairs = static_cast<long double>(totals[0]) * totals[1];
   if (pairs == 0 || totals[2] > 0) return NAN;
-  if (pairs >= 0x1p62) fail("Auc: ", totals[0], " positive and ", totals[1], " negative samples make more than 2^62 pairs");
+  if (pairs >= 0x1p62)
+    fail("Auc: ", totals[0], " positive and ", totals[1], " negative samples make more than 2^62 pairs");
 
   std::vector<float> positives = positives_, negatives = negatives_;
   std::ranges::sort(positives);

@@ -18,13 +18,17 @@ data::Dataset synthetic_log(const DlrmOptions& options) {
   const Tensor counts = exp(1.5 * samples.normal(options.counts)).to(DType::int64).to(DType::float32);
 
   const Tensor effects = Generator(1).normal({6, most_values});
-  const auto effect_of = [&](int64_t column) { return index_select(effects[column], 0, ids.select(1, column)); };
+  const auto effect_of = [&](int64_t column) {
+    return index_select(effects[column], 0, ids.select(1, column));
+  };
 
-  const Tensor logits = log(1 + counts.select(1, 0)) - log(1 + counts.select(1, 1)) - 1.5 +
-                        0.7 * (effect_of(0) + effect_of(1) + effect_of(2) + effect_of(3) + effect_of(4) * effect_of(5));
+  const Tensor logits =
+      log(1 + counts.select(1, 0)) - log(1 + counts.select(1, 1)) - 1.5 +
+      0.7 * (effect_of(0) + effect_of(1) + effect_of(2) + effect_of(3) + effect_of(4) * effect_of(5));
   const Tensor clicks = samples.uniform(1).squeeze(1) < sigmoid(logits);
 
-  return data::from_tensors({clicks.to(DType::int64), counts, ids.slice(1, 0, options.tables) % options.rows});
+  return data::from_tensors(
+      {clicks.to(DType::int64), counts, ids.slice(1, 0, options.tables) % options.rows});
 }
 
 }  // namespace tandem::examples

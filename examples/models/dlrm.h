@@ -11,8 +11,8 @@ struct DlrmOptions {
   int64_t width = 16;
 };
 
-/// DLRM, of Naumov and others (2019). A sample's counts become one vector, and each of its categories another. The
-/// products of all pairs of these tell whether there is a click.
+/// DLRM, of Naumov and others (2019). A sample's counts become one vector, and each of its categories
+/// another. The products of all pairs of these tell whether there is a click.
 struct Dlrm : nn::Module {
   nn::ModuleList<dist::ShardedTable>& tables = add("tables", nn::ModuleList<dist::ShardedTable>());
   nn::Sequential& bottom;
@@ -22,7 +22,8 @@ struct Dlrm : nn::Module {
   /// Collective.
   Dlrm(const dist::Group& owners, const DlrmOptions& options)
       : bottom(add("bottom", nn::Sequential(hidden(options.counts, 64), hidden(64, options.width)))),
-        top(add("top", nn::Sequential(hidden(options.width + options.tables * (options.tables + 1) / 2, 128), nn::Linear(128, 1)))) {
+        top(add("top", nn::Sequential(hidden(options.width + options.tables * (options.tables + 1) / 2, 128),
+                                      nn::Linear(128, 1)))) {
     const NoGrad no_grad;
     std::vector<int64_t> places;
 

@@ -64,7 +64,8 @@ optim::Adam WordModels::optimizer(double table_lr, double layer_lr) const {
 }
 
 int64_t WordModels::load_vectors(const std::string& path, const data::Vocabulary& vocabulary) const {
-  if (!share_ && cbow != nullptr && classifier != nullptr) data::load_vectors(path, vocabulary, classifier->words.weight);
+  if (!share_ && cbow != nullptr && classifier != nullptr)
+    data::load_vectors(path, vocabulary, classifier->words.weight);
   return data::load_vectors(path, vocabulary, words().weight);
 }
 

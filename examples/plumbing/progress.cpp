@@ -55,7 +55,8 @@ void LossCurve::flush() {
   group_.all_reduce(sums);
 
   for (int64_t point = 0; point < std::ssize(steps_); ++point) {
-    if (const double count = counts[point].item(); count > 0) report_.plot(name_, sums[point].item() / count, steps_[point]);
+    if (const double count = counts[point].item(); count > 0)
+      report_.plot(name_, sums[point].item() / count, steps_[point]);
   }
   counts_.clear();
   steps_.clear();
@@ -84,7 +85,8 @@ void Progress::advance(const Tensor& loss, int64_t samples) {
 }
 
 void Progress::note(const std::string& line) const {
-  if (shows_) std::fprintf(stderr, "%sstep %ld/%ld  %s\n", on_terminal_ ? "\r\033[K" : "", step_, steps_, line.c_str());
+  if (shows_)
+    std::fprintf(stderr, "%sstep %ld/%ld  %s\n", on_terminal_ ? "\r\033[K" : "", step_, steps_, line.c_str());
 }
 
 void Progress::show_loss(const Tensor& loss) {

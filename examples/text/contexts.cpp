@@ -27,8 +27,8 @@ std::vector<double> noise_weights(const data::Vocabulary& vocabulary) {
   return weights;
 }
 
-/// The words of each text that are trained on. Which are left out follows from their places, so it is the same
-/// on every rank, and in every epoch.
+/// The words of each text that are trained on. Which are left out follows from their places, so it is the
+/// same on every rank, and in every epoch.
 class KeptWords {
  public:
   KeptWords(const Texts& texts, const data::Vocabulary& vocabulary, const ContextOptions& options)
@@ -51,7 +51,8 @@ class KeptWords {
       std::vector<int64_t> ids = vocabulary_.encode(text);
       uint64_t random = (seed_ * 0x9e3779b97f4a7c15 + first++) << 20;
 
-      std::erase_if(ids, [&](int64_t id) { return id < std::ssize(shares_) && uniform(++random) >= shares_[id]; });
+      std::erase_if(ids,
+                    [&](int64_t id) { return id < std::ssize(shares_) && uniform(++random) >= shares_[id]; });
       if (ids.size() < 2) ids.clear();
       visit(ids);
     });
@@ -94,8 +95,8 @@ std::vector<int32_t> packed_words(const KeptWords& kept, int64_t first, int64_t 
   return words;
 }
 
-/// How many words of its window belong to the text of `middle`, before it (-1) or after it (1). Where a count is
-/// full, that of the word which it reaches goes on.
+/// How many words of its window belong to the text of `middle`, before it (-1) or after it (1). Where a count
+/// is full, that of the word which it reaches goes on.
 template <int direction>
 int64_t reach(const int32_t* middle, int64_t window) {
   constexpr int shift = id_bits + (direction < 0 ? count_bits : 0);
@@ -161,7 +162,8 @@ struct SampleWriter {
   AliasTable noise;
 
   std::vector<data::Field> fields() const {
-    return {{.shape = {2 * window}, .dtype = DType::int32}, {.shape = {1 + negatives}, .dtype = DType::int32}};
+    return {{.shape = {2 * window}, .dtype = DType::int32},
+            {.shape = {1 + negatives}, .dtype = DType::int32}};
   }
 
   /// `middle_of(row)` points at the word of the batch's sample `row`.
@@ -207,7 +209,8 @@ data::Dataset in_memory(const KeptWords& kept, const SampleWriter& writer) {
 
   const auto read = [words, writer](data::Samples& samples, const data::Batch& batch) {
     const int32_t* middles = words.data<int32_t>() + writer.window;
-    writer.write([middles, indices = samples.indices()](int64_t row) { return middles + indices[row]; }, samples, batch);
+    writer.write([middles, indices = samples.indices()](int64_t row) { return middles + indices[row]; },
+                 samples, batch);
   };
   return {words.numel() - 2 * writer.window, writer.fields(), read};
 }
@@ -240,8 +243,9 @@ data::Dataset cbow_contexts(const Texts& texts, const data::Vocabulary& vocabula
 
   // Packing holds the words twice for a moment.
   const bool fits = 2 * words_counted(vocabulary) * int64_t{sizeof(int32_t)} <= memory;
-  return (fits ? in_memory : streamed)(KeptWords(texts, vocabulary, options),
-                                       {options.window, options.negatives, AliasTable(noise_weights(vocabulary))});
+  return (fits ? in_memory : streamed)(
+      KeptWords(texts, vocabulary, options),
+      {options.window, options.negatives, AliasTable(noise_weights(vocabulary))});
 }
 
 }  // namespace tandem::examples

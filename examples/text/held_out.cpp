@@ -51,17 +51,22 @@ double accuracy_on(const Trainer& trainer, auto&& batches) {
 
 }  // namespace
 
-void test_models(const Trainer& trainer, const TextTask& task, const SharedEmbeddingSettings& settings, Report& report) {
-  const double cbow_loss = cbow_loss_on(trainer, held_out_loader(trainer, settings, task.contexts.held_out, settings.batch, false));
-  const double accuracy = accuracy_on(trainer, held_out_loader(trainer, settings, task.texts.held_out, settings.classifier_batch, false));
+void test_models(const Trainer& trainer, const TextTask& task, const SharedEmbeddingSettings& settings,
+                 Report& report) {
+  const double cbow_loss = cbow_loss_on(
+      trainer, held_out_loader(trainer, settings, task.contexts.held_out, settings.batch, false));
+  const double accuracy = accuracy_on(
+      trainer, held_out_loader(trainer, settings, task.texts.held_out, settings.classifier_batch, false));
   check_finite(cbow_loss + accuracy);
 
   report.set("cbow_loss", cbow_loss);
   report.set("accuracy", accuracy);
-  if (trainer.layout.world.rank() == 0) std::printf("held out: accuracy %.4f, CBOW loss %.4f\n", accuracy, cbow_loss);
+  if (trainer.layout.world.rank() == 0)
+    std::printf("held out: accuracy %.4f, CBOW loss %.4f\n", accuracy, cbow_loss);
 }
 
-Interim::Interim(const Trainer& trainer, const TextTask& task, const SharedEmbeddingSettings& settings, int64_t steps, Report& report)
+Interim::Interim(const Trainer& trainer, const TextTask& task, const SharedEmbeddingSettings& settings,
+                 int64_t steps, Report& report)
     : trainer_(trainer),
       report_(report),
       steps_(steps),
@@ -71,11 +76,14 @@ Interim::Interim(const Trainer& trainer, const TextTask& task, const SharedEmbed
 
   // So that it costs about a hundredth of the time.
   const int64_t batches = 1 + std::min<int64_t>(every_ / 50, 7);
-  contexts_ = some_batches(held_out_loader(trainer, settings, task.contexts.held_out, settings.batch, true), batches);
-  texts_ = some_batches(held_out_loader(trainer, settings, task.texts.held_out, settings.classifier_batch, true), batches);
+  contexts_ =
+      some_batches(held_out_loader(trainer, settings, task.contexts.held_out, settings.batch, true), batches);
+  texts_ = some_batches(
+      held_out_loader(trainer, settings, task.texts.held_out, settings.classifier_batch, true), batches);
 }
 
-void Interim::add(int64_t step, const Batches& batches, const std::vector<Tensor>& losses, const Progress& progress) {
+void Interim::add(int64_t step, const Batches& batches, const std::vector<Tensor>& losses,
+                  const Progress& progress) {
   const dist::Group& world = trainer_.layout.world;
 
   classifier_curve_.add(losses[1], batches.texts.size(), step);
@@ -91,7 +99,8 @@ void Interim::add(int64_t step, const Batches& batches, const std::vector<Tensor
   report_.plot("held_out/accuracy", accuracy, step);
 
   char line[160];
-  std::snprintf(line, sizeof line, "CBOW: loss %.4g, held-out loss %.4g  classifier: loss %.4g, held-out accuracy %.3f",
+  std::snprintf(line, sizeof line,
+                "CBOW: loss %.4g, held-out loss %.4g  classifier: loss %.4g, held-out accuracy %.3f",
                 cbow_loss, held_out_loss, classifier_loss, accuracy);
   progress.note(line);
 }

@@ -16,13 +16,15 @@ std::string_view without_marked_labels(std::string_view line) {
   return line;
 }
 
-Classifier load_classifier(const std::string& folder, const StateDict& state, const WordSizes& sizes, Device device) {
+Classifier load_classifier(const std::string& folder, const StateDict& state, const WordSizes& sizes,
+                           Device device) {
   Classifier classifier(Layout(dist::Group(device), {}, 0), sizes);
 
   try {
     classifier.load_state_dict({.tensors = state.tensors});
   } catch (const Error& error) {
-    throw Error(folder + ": classifier.safetensors does not fit vocabulary.txt and classes.txt: " + error.what());
+    throw Error(folder +
+                ": classifier.safetensors does not fit vocabulary.txt and classes.txt: " + error.what());
   }
   classifier.to(device);
   return classifier;
@@ -37,8 +39,11 @@ void predict_labels(const std::string& folder, const std::string& path, Device d
   const std::vector<std::string> classes = data::read_lines(folder + "/classes.txt");
   const StateDict state = load(folder + "/classifier.safetensors");
 
-  const Classifier classifier = load_classifier(folder, state, {vocabulary.size(), state.at("words.weight").size(-1), std::ssize(classes)}, device);
-  const size_t text_words = state.metadata.contains("text_words") ? std::stoul(state.metadata.at("text_words")) : TextTaskOptions().text_words;
+  const Classifier classifier = load_classifier(
+      folder, state, {vocabulary.size(), state.at("words.weight").size(-1), std::ssize(classes)}, device);
+  const size_t text_words = state.metadata.contains("text_words")
+                                ? std::stoul(state.metadata.at("text_words"))
+                                : TextTaskOptions().text_words;
 
   const NoGrad no_grad;
   std::vector<int64_t> ids, offsets;

@@ -97,7 +97,8 @@ void print_neighbours(const dist::Group& world, const WordModels& models,
 
 void save_word_vectors(const Layout& layout, const WordModels& models, const data::Vocabulary& vocabulary,
                        const std::string& path, const data::SaveVectorsOptions& options) {
-  const bool has_rows = layout.word_owners.size() > 1 ? layout.share || layout.trains_cbow : layout.world.rank() == 0;
+  const bool has_rows =
+      layout.word_owners.size() > 1 ? layout.share || layout.trains_cbow : layout.world.rank() == 0;
   if (has_rows) dist::save_vectors(path, vocabulary, models.words(), options);
 }
 

@@ -17,8 +17,9 @@ void print_neighbours(const dist::Group& world, const WordModels& models, const 
 void save_word_vectors(const Layout& layout, const WordModels& models, const data::Vocabulary& vocabulary,
                        const std::string& path, const data::SaveVectorsOptions& options = {});
 
-/// Writes cbow.safetensors, classifier.safetensors and vectors.txt. Line i of vocabulary.txt names row i of the tables,
-/// and line i of classes.txt the classifier's output i.
-void save_models(const Layout& layout, const WordModels& models, const TextTask& task, int64_t text_words, const std::string& folder);
+/// Writes cbow.safetensors, classifier.safetensors and vectors.txt. Line i of vocabulary.txt names row i of
+/// the tables, and line i of classes.txt the classifier's output i.
+void save_models(const Layout& layout, const WordModels& models, const TextTask& task, int64_t text_words,
+                 const std::string& folder);
 
 }  // namespace tandem::examples

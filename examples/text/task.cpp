@@ -50,25 +50,30 @@ data::Vocabulary vocabulary_of(std::vector<Source>& sources, int64_t min_count, 
   return data::Vocabulary(counts, {.min_count = min_count});
 }
 
-Split<data::Dataset> contexts_of(const Source& source, const data::Vocabulary& vocabulary, const TextTaskOptions& options, uint64_t seed, int64_t memory) {
+Split<data::Dataset> contexts_of(const Source& source, const data::Vocabulary& vocabulary,
+                                 const TextTaskOptions& options, uint64_t seed, int64_t memory) {
   const auto contexts_of_part = [&](const Texts& part, const std::string& lines, double subsample) {
     const ContextOptions& given = options.contexts;
-    data::Dataset contexts = cbow_contexts(part, vocabulary, memory, {given.window, given.negatives, subsample, seed});
+    data::Dataset contexts =
+        cbow_contexts(part, vocabulary, memory, {given.window, given.negatives, subsample, seed});
 
     if (contexts.size() == 0) {
-      throw Error(source.name + " has too little text: none of the lines " + lines + " has two words that occur " +
-                  std::to_string(options.min_count) + " times or more" + (subsample > 0 ? ", after --subsample" : ""));
+      throw Error(source.name + " has too little text: none of the lines " + lines +
+                  " has two words that occur " + std::to_string(options.min_count) + " times or more" +
+                  (subsample > 0 ? ", after --subsample" : ""));
     }
     return contexts;
   };
 
   const Split<Texts> texts = split(source);
-  return {contexts_of_part(texts.training, "for training", options.contexts.subsample), contexts_of_part(texts.held_out, "held out", 0)};
+  return {contexts_of_part(texts.training, "for training", options.contexts.subsample),
+          contexts_of_part(texts.held_out, "held out", 0)};
 }
 
 data::Dataset whole_texts(const Texts& texts, const data::Vocabulary& vocabulary) {
   int64_t words = 0;
-  texts.read(0, texts.size(), [&](std::string_view text, int64_t) { words += std::ssize(vocabulary.encode(text)); });
+  texts.read(0, texts.size(),
+             [&](std::string_view text, int64_t) { words += std::ssize(vocabulary.encode(text)); });
 
   const auto read = [texts, vocabulary](int64_t first, const data::Batch& rows) {
     int64_t row = 0;
@@ -77,10 +82,12 @@ data::Dataset whole_texts(const Texts& texts, const data::Vocabulary& vocabulary
       rows[1].data<int64_t>()[row++] = label;
     });
   };
-  return data::from_ranges(texts.size(), {{.bags = {{.mean_length = words / texts.size()}}}, {.dtype = DType::int64}}, read);
+  return data::from_ranges(
+      texts.size(), {{.bags = {{.mean_length = words / texts.size()}}}, {.dtype = DType::int64}}, read);
 }
 
-data::Dataset labelled_rows(const Texts& texts, const data::Vocabulary& vocabulary, int64_t text_length, int64_t memory) {
+data::Dataset labelled_rows(const Texts& texts, const data::Vocabulary& vocabulary, int64_t text_length,
+                            int64_t memory) {
   if (text_length == 0) return whole_texts(texts, vocabulary);
 
   const auto read = [=](int64_t first, const data::Batch& rows) {

@@ -40,7 +40,9 @@ template <class Options>
 class BuiltinOptimizer<Options>::Group final : public ParameterGroup {
  public:
   explicit Group(const Options& options)
-      : ParameterGroup(UpdateRule<Options>::name, UpdatesRows<Options> ? optim::Granularity::row : optim::Granularity::element, options_.lr),
+      : ParameterGroup(UpdateRule<Options>::name,
+                       UpdatesRows<Options> ? optim::Granularity::row : optim::Granularity::element,
+                       options_.lr),
         options_(options) {}
 
   bool is_fused() const override { return true; }

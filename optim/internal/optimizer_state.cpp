@@ -125,7 +125,8 @@ void OptimizerState::prepare_rows() const {
 
     const ParameterGroup& group = *groups_[slot->group];
     tables.push_back(leaf);
-    if (!group.sums_terms_on(leaf->options().device) || !group.declared().skips_absent_rows) to_sum.push_back(leaf);
+    if (!group.sums_terms_on(leaf->options().device) || !group.declared().skips_absent_rows)
+      to_sum.push_back(leaf);
   }
 
   sort_rows(tables);

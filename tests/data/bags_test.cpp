@@ -26,7 +26,8 @@ data::Dataset numbered_bags(int64_t size) {
       rows.write_bag(1, row, ids, std::vector<float>(ids.size(), first + row));
     }
   };
-  return data::from_ranges(size, {{.dtype = DType::int64}, {.bags = {{.has_weights = true, .mean_length = 8}}}}, read);
+  return data::from_ranges(
+      size, {{.dtype = DType::int64}, {.bags = {{.has_weights = true, .mean_length = 8}}}}, read);
 }
 
 /// The numbers of an epoch's samples, each of which must have its own bag.
@@ -61,7 +62,9 @@ std::vector<int64_t> sorted_numbers(std::vector<int64_t> numbers) {
 
 std::vector<int64_t> first_field_of(const data::Dataset& dataset) {
   if (dataset.size() == 0) return {};
-  return data::Loader(dataset, {.batch_size = dataset.size(), .shuffle = false}).next()[0].to_vector<int64_t>();
+  return data::Loader(dataset, {.batch_size = dataset.size(), .shuffle = false})
+      .next()[0]
+      .to_vector<int64_t>();
 }
 
 }  // namespace
@@ -69,8 +72,10 @@ std::vector<int64_t> first_field_of(const data::Dataset& dataset) {
 TEST_CASE("bags stay with their samples, in memory and streamed, with workers and without") {
   for (const int64_t budget : {int64_t{1} << 30, int64_t{150'000}}) {
     for (const int workers : {0, 2}) {
-      const data::LoaderOptions options = {.batch_size = 300, .device = device(), .memory_budget = budget, .workers = workers};
-      CHECK(sorted_numbers(checked_epoch(data::Loader(numbered_bags(2000), options))) == arange(2000).to_vector<int64_t>());
+      const data::LoaderOptions options = {
+          .batch_size = 300, .device = device(), .memory_budget = budget, .workers = workers};
+      CHECK(sorted_numbers(checked_epoch(data::Loader(numbered_bags(2000), options))) ==
+            arange(2000).to_vector<int64_t>());
     }
   }
 }
@@ -79,7 +84,9 @@ TEST_CASE("a shard without samples gets no bags") {
   size_t samples = 0;
 
   for (int index = 0; index < 3; ++index) {
-    samples += checked_epoch(data::Loader(numbered_bags(1), {.batch_size = 4, .shard = {index, 3}, .device = device()})).size();
+    samples += checked_epoch(
+                   data::Loader(numbered_bags(1), {.batch_size = 4, .shard = {index, 3}, .device = device()}))
+                   .size();
   }
   CHECK(samples == 1);
 }
@@ -95,7 +102,9 @@ TEST_CASE("bags pass through zip, map and random_split, and can be made by a tra
   });
 
   for (const data::Dataset& dataset : {zipped, rebuilt, numbered_bags(600).map(data::add_keys())}) {
-    CHECK(checked_epoch(data::Loader(data::random_split(dataset, 100).rest, {.batch_size = 64, .device = device()})).size() == 500);
+    CHECK(checked_epoch(
+              data::Loader(data::random_split(dataset, 100).rest, {.batch_size = 64, .device = device()}))
+              .size() == 500);
   }
 }
 
@@ -128,7 +137,8 @@ TEST_CASE("misused bags are errors") {
   CHECK_ERROR(data::from_bags({arange(3), tensor<int64_t>({0, 4})}), "bag 0 of field 0 reaches from 0 to 4");
   CHECK_ERROR(data::from_bags({arange(3), tensor<int64_t>({1, 2})}), "reaches from 1 to 2");
 
-  const data::Dataset unweighted(2, {{.bags = {{.has_weights = true}}}}, [&](data::Samples&, const data::Batch& rows) { rows.write_bag(0, 0, ids); });
+  const data::Dataset unweighted(2, {{.bags = {{.has_weights = true}}}},
+                                 [&](data::Samples&, const data::Batch& rows) { rows.write_bag(0, 0, ids); });
   CHECK_ERROR(data::Loader(unweighted, {}).next(), "has weights, but a bag of 2 ids comes with 0");
 }
 
@@ -147,6 +157,7 @@ TEST_CASE("a random split has each sample once, and one of each stretch is chose
   }
 
   const data::Dataset numbers = data::from_tensors({arange(100)});
-  CHECK(first_field_of(data::random_split(numbers, 10, 1).chosen) != first_field_of(data::random_split(numbers, 10, 2).chosen));
+  CHECK(first_field_of(data::random_split(numbers, 10, 1).chosen) !=
+        first_field_of(data::random_split(numbers, 10, 2).chosen));
   CHECK_ERROR(data::random_split(numbers, 101), "cannot choose 101 of 100");
 }

@@ -8,7 +8,8 @@ namespace {
 using WordIds = std::vector<int64_t>;
 
 data::Vocabulary with_both_tokens() {
-  return data::Vocabulary({"the cat sat", "the cat ran", "the end"}, {.min_count = 2, .unknown = "<unk>", .end = "</s>"});
+  return data::Vocabulary({"the cat sat", "the cat ran", "the end"},
+                          {.min_count = 2, .unknown = "<unk>", .end = "</s>"});
 }
 
 void check_has_both_tokens(const data::Vocabulary& words) {
@@ -45,7 +46,8 @@ TEST_CASE("a vocabulary keeps its words, counts and tokens in a file, and in a c
 
 TEST_CASE("a vocabulary from a list keeps its order, and finds words in any case") {
   const ScratchFolder folder;
-  const data::Vocabulary words = data::Vocabulary::from_list({"Paris", "<unk>", "US", "us", "route 66", "\u00A0"}, {.unknown = "<unk>"});
+  const data::Vocabulary words =
+      data::Vocabulary::from_list({"Paris", "<unk>", "US", "us", "route 66", "\u00A0"}, {.unknown = "<unk>"});
 
   CHECK(words.encode("PARIS, US, Rome") == WordIds{1, 4, 2});
   CHECK(words.id("US") == 3);
@@ -63,21 +65,26 @@ TEST_CASE("a vocabulary from a list keeps its order, and finds words in any case
 TEST_CASE("lists of words load as other programs write them") {
   const ScratchFolder folder;
 
-  for (const char* file : {"the\ncat\n", "<padding>\nthe\ncat", "\uFEFF[PAD]\r\nthe \r\n\r\ncat\r\n", "the 9\ncat 4\n", "the\t9\ncat\t4\n"}) {
+  for (const char* file : {"the\ncat\n", "<padding>\nthe\ncat", "\uFEFF[PAD]\r\nthe \r\n\r\ncat\r\n",
+                           "the 9\ncat 4\n", "the\t9\ncat\t4\n"}) {
     const data::Vocabulary words = data::Vocabulary::load(folder.write("words.txt", file));
     CHECK(words.size() == 3);
     CHECK(words.encode("cat the") == WordIds{2, 1});
   }
 
-  CHECK_ERROR(data::Vocabulary::load(folder.write("a.txt", "the\tmany\n")), "a.txt:1: the count of 'the' is 'many'");
-  CHECK_ERROR(data::Vocabulary::load(folder.write("b.txt", "x\ny\nx\n")), "b.txt: the word 'x' is there twice");
+  CHECK_ERROR(data::Vocabulary::load(folder.write("a.txt", "the\tmany\n")),
+              "a.txt:1: the count of 'the' is 'many'");
+  CHECK_ERROR(data::Vocabulary::load(folder.write("b.txt", "x\ny\nx\n")),
+              "b.txt: the word 'x' is there twice");
   CHECK_ERROR(data::Vocabulary::load(folder.write("c.txt", "\n")), "c.txt: it is empty");
 }
 
 TEST_CASE("a corpus becomes a dataset of padded ids, or of bags") {
   const data::Corpus corpus(data::LabelledText{{"the cat", "cat cat cat cat dog"}, {1, 0}, {"a", "b"}});
   const auto load = [&](const data::TextOptions& options) {
-    return data::Loader(data::from_texts(corpus, with_both_tokens(), options), {.batch_size = 2, .shuffle = false}).next();
+    return data::Loader(data::from_texts(corpus, with_both_tokens(), options),
+                        {.batch_size = 2, .shuffle = false})
+        .next();
   };
 
   CHECK(load({.length = 4})[0].to_vector<int64_t>() == WordIds{1, 2, 4, 0, 2, 2, 2, 2});

@@ -18,7 +18,9 @@ std::string click_log(int rows) {
     log += (first % 2 == 0) == (random() % 10 > 0) ? "1" : "0";
 
     for (int column = 0; column < 39; ++column) {
-      log += column == 13 ? "\t" + std::to_string(123456789 + first) : random() % 4 == 0 ? "\t" : "\t" + std::to_string(random() % 30);
+      log += column == 13        ? "\t" + std::to_string(123456789 + first)
+             : random() % 4 == 0 ? "\t"
+                                 : "\t" + std::to_string(random() % 30);
     }
     log += "\n";
   }
@@ -53,8 +55,10 @@ TEST_CASE("click_model names the line of a log that it cannot use") {
   const ScratchFolder folder;
   const std::string job = "click_model --device cpu --data ";
 
-  check_refused(job + folder.write("a", click_log(20) + "2" + click_log(1).substr(1)), 1, "a:21: column 1 is '2', but must be from 0 to 1");
-  check_refused(job + folder.write("b", click_log(20) + click_log(1).substr(1)), 1, "b:21: column 1 is empty");
+  check_refused(job + folder.write("a", click_log(20) + "2" + click_log(1).substr(1)), 1,
+                "a:21: column 1 is '2', but must be from 0 to 1");
+  check_refused(job + folder.write("b", click_log(20) + click_log(1).substr(1)), 1,
+                "b:21: column 1 is empty");
   check_refused(job + folder.write("c", click_log(20) + "1\t2\n"), 1, "c:21: this row has 2 cells");
   check_refused(job + folder.write("d", click_log(9)), 1, "needs at least 10 rows");
 }
@@ -71,7 +75,8 @@ TEST_CASE("click_model streams a log of ten times its budget" * doctest::test_su
   CHECK(large.peak_bytes < small.peak_bytes + (8 << 20));
 }
 
-TEST_CASE("click_model's defaults learn a synthetic log, and say that it is one" * doctest::test_suite("limited")) {
+TEST_CASE("click_model's defaults learn a synthetic log, and say that it is one" *
+          doctest::test_suite("limited")) {
   const Reported run("click_model --device cpu");
 
   CHECK(contains(run.output, "synthetic log"));

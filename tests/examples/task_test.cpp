@@ -62,12 +62,15 @@ TEST_CASE("a window of any size has the words of its text, in memory and streame
 
   for (const int64_t window : {1, 7, 8, 14, 16}) {
     for (const int64_t memory : {1, 1 << 20}) {
-      const data::Batch batch = all_of(cbow_contexts(texts, vocabulary, memory, {.window = window, .negatives = 2}));
+      const data::Batch batch =
+          all_of(cbow_contexts(texts, vocabulary, memory, {.window = window, .negatives = 2}));
       const Tensor words = pad(arange(20) + 1, {window, window});
       CHECK(batch[1].shape() == Shape{24, 3});
 
       for (int64_t i = 0; i < 20; ++i) {
-        CHECK_EQUAL(batch[0][2 + i], cat({words.slice(0, i, i + window), words.slice(0, i + window + 1, i + 2 * window + 1)}, 0));
+        CHECK_EQUAL(
+            batch[0][2 + i],
+            cat({words.slice(0, i, i + window), words.slice(0, i + window + 1, i + 2 * window + 1)}, 0));
       }
     }
   }
@@ -78,7 +81,8 @@ TEST_CASE("subsampling keeps word2vec's share of a frequent word, and all of a r
   const Texts texts = Texts::training(data::Corpus(data::LabelledText{.texts = lines}));
 
   const auto kept = [&](int64_t memory) {
-    return all_of(cbow_contexts(texts, data::Vocabulary(lines), memory, {.subsample = 0.0099}))[1].select(1, 0);
+    return all_of(cbow_contexts(texts, data::Vocabulary(lines), memory, {.subsample = 0.0099}))[1].select(1,
+                                                                                                          0);
   };
   CHECK(std::abs(sum(kept(1 << 20) == 1).item() - 8910 * 0.11) < 100);
   CHECK(sum(kept(1 << 20) == 2).item() == 90);

@@ -10,17 +10,20 @@ using namespace tandem::test;
 namespace {
 
 std::string topics_job(const ScratchFolder& folder) {
-  return "shared_embedding --device cpu --width 8 --batch 64 --classifier-batch 32 --labelled " + folder.write("topics.tsv", three_topics(300));
+  return "shared_embedding --device cpu --width 8 --batch 64 --classifier-batch 32 --labelled " +
+         folder.write("topics.tsv", three_topics(300));
 }
 
-const char* const other_recipe = " --lr 0.05 --decay --window 9 --negatives 2 --subsample 0.02 --weight 0.5 --text-words 0 --min-count 1";
+const char* const other_recipe =
+    " --lr 0.05 --decay --window 9 --negatives 2 --subsample 0.02 --weight 0.5 --text-words 0 --min-count 1";
 
 }  // namespace
 
 TEST_CASE("the main job writes its vectors, starts from them, and labels new text") {
   const ScratchFolder folder;
   const std::string job = topics_job(folder) + " --tables sharded --ranks 3";
-  const Reported run(job + " --lr 0.05 --steps 40 --save " + folder.path("out") + " --logdir " + folder.path("logs"));
+  const Reported run(job + " --lr 0.05 --steps 40 --save " + folder.path("out") + " --logdir " +
+                     folder.path("logs"));
 
   const Tensor table = load(folder.path("out/cbow.safetensors")).at("words.weight");
   CHECK_EQUAL(data::read_vectors(folder.path("out/vectors.txt")).table, table);
@@ -49,7 +52,8 @@ TEST_CASE("the main job writes its vectors, starts from them, and labels new tex
   CHECK_MESSAGE(std::stod(labels.output.substr(labels.output.find("\nеда\t") + 8)) > 0.9, labels.output);
   CHECK(std::ranges::count(labels.output, '\t') == 2);
   check_refused("shared_embedding --predict " + texts, 2, "--predict requires --load");
-  check_refused("shared_embedding --load " + folder.path("logs") + " --predict " + texts, 1, "logs/vocabulary.txt");
+  check_refused("shared_embedding --load " + folder.path("logs") + " --predict " + texts, 1,
+                "logs/vocabulary.txt");
 }
 
 TEST_CASE("with another recipe, the main job still trains alike on any ranks, and resumes") {
@@ -57,8 +61,10 @@ TEST_CASE("with another recipe, the main job still trains alike on any ranks, an
   const std::string job = topics_job(folder) + other_recipe + " --epochs 2 --save ";
 
   const Reported one(job + folder.path("one") + " --ranks 1");
-  const Reported many(job + folder.path("many") + " --ranks 3 --tables sharded --checkpoint-every 10 --checkpoint " + folder.path("run"));
-  check_same_weights(folder.path("many/classifier.safetensors"), folder.path("one/classifier.safetensors"), 1e-4);
+  const Reported many(job + folder.path("many") +
+                      " --ranks 3 --tables sharded --checkpoint-every 10 --checkpoint " + folder.path("run"));
+  check_same_weights(folder.path("many/classifier.safetensors"), folder.path("one/classifier.safetensors"),
+                     1e-4);
 
   const Reported whole_text(job + folder.path("more") + " --ranks 1 --subsample 0");
   CHECK(one["steps"] < whole_text["steps"]);
@@ -67,7 +73,8 @@ TEST_CASE("with another recipe, the main job still trains alike on any ranks, an
   REQUIRE(steps > 10);
   REQUIRE(std::filesystem::remove_all(folder.path("run/step-0000000") + std::to_string(steps)) > 0);
 
-  const std::string resuming = job + folder.path("resumed") + " --ranks 3 --tables sharded --checkpoint " + folder.path("run");
+  const std::string resuming =
+      job + folder.path("resumed") + " --ranks 3 --tables sharded --checkpoint " + folder.path("run");
   CHECK(contains(Reported(resuming).output, "resuming from step"));
   check_same_weights(folder.path("resumed/cbow.safetensors"), folder.path("many/cbow.safetensors"), 0);
   check_refused(resuming + " --weight 2", 1, "weight has changed from '0.5' to '2'");
@@ -83,15 +90,19 @@ TEST_CASE("with a weight of 0, the classifier leaves the shared table to CBOW") 
 
 TEST_CASE("the main job's bags of whole texts train on GPUs as on the CPU" * doctest::test_suite("gpus")) {
   const ScratchFolder folder;
-  const std::string job = topics_job(folder) + other_recipe + " --steps 4 --batch 16 --classifier-batch 8 --tables sharded";
+  const std::string job =
+      topics_job(folder) + other_recipe + " --steps 4 --batch 16 --classifier-batch 8 --tables sharded";
 
-  CHECK(std::abs(Reported(job + " --device cuda --ranks 2")["classifier_training_loss"] - Reported(job + " --ranks 1")["classifier_training_loss"]) < 1e-4);
+  CHECK(std::abs(Reported(job + " --device cuda --ranks 2")["classifier_training_loss"] -
+                 Reported(job + " --ranks 1")["classifier_training_loss"]) < 1e-4);
 }
 
 TEST_CASE("the tutorial's two models learn three topics, alone and together") {
   const ScratchFolder folder;
-  const Run run("env CUDA_VISIBLE_DEVICES= shared_words " + folder.write("topics.tsv", three_topics(200)) + " 30 20");
+  const Run run("env CUDA_VISIBLE_DEVICES= shared_words " + folder.write("topics.tsv", three_topics(200)) +
+                " 30 20");
 
   CHECK(run.status == 0);
-  CHECK_MESSAGE(contains(run.output, "seed 2: accuracy 1.000 alone, 1.000 with the shared table"), run.output);
+  CHECK_MESSAGE(contains(run.output, "seed 2: accuracy 1.000 alone, 1.000 with the shared table"),
+                run.output);
 }

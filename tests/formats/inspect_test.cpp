@@ -96,7 +96,10 @@ TEST_CASE("inspect takes the options of a table as flags") {
 TEST_CASE("inspect points out ids that float32 would round") {
   const ScratchFolder folder;
 
-  check_shows({folder.write("a.csv", "x,user\n0.123456789,16777216\n1,123456789\n2,123456790\n")},
-              {"warning: " + folder.path("a.csv") + ":3: column 2 ('user') is '123456789', which float32 rounds"});
-  CHECK(!contains(Process({TANDEM_TOOL, "inspect", folder.write("b.csv", "0.123456789,16777216\n")}).wait().output, "warning"));
+  check_shows(
+      {folder.write("a.csv", "x,user\n0.123456789,16777216\n1,123456789\n2,123456790\n")},
+      {"warning: " + folder.path("a.csv") + ":3: column 2 ('user') is '123456789', which float32 rounds"});
+  CHECK(!contains(
+      Process({TANDEM_TOOL, "inspect", folder.write("b.csv", "0.123456789,16777216\n")}).wait().output,
+      "warning"));
 }

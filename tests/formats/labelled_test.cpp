@@ -167,9 +167,12 @@ TEST_CASE("a text may open a quote that a later one closes, or none") {
 
 TEST_CASE("labelled text may be in fastText's form") {
   const ScratchFolder folder;
-  const auto read = [&](const std::string& bytes) { return all_texts(data::Corpus(folder.write("a.train", bytes), {.labelled = true})); };
+  const auto read = [&](const std::string& bytes) {
+    return all_texts(data::Corpus(folder.write("a.train", bytes), {.labelled = true}));
+  };
 
-  for (const char* file : {"__label__pet a cat\n__label__еда сыр\tи хлеб\n", "\uFEFFa cat __label__pet \r\n\r\n __label__еда  __label__еда сыр\tи хлеб",
+  for (const char* file : {"__label__pet a cat\n__label__еда сыр\tи хлеб\n",
+                           "\uFEFFa cat __label__pet \r\n\r\n __label__еда  __label__еда сыр\tи хлеб",
                            "__label__pet\ta cat\n__label__еда сыр\tи хлеб\n"}) {
     const data::LabelledText rows = read(file);
     CHECK(rows.classes == std::vector<std::string>{"pet", "еда"});

@@ -102,22 +102,26 @@ void read_chosen_texts(const std::string& path) {
 }
 
 void read_typed_table(const std::string& path) {
-  const data::Table table(path, {data::integers(1), data::floats({2}, {.gap = 0}), data::categories(3, {.gap = ""}),
-                                 data::lists(4, {.separator = '|', .has_weights = true, .categories = {{.gap = ""}}})});
+  const data::Table table(
+      path, {data::integers(1), data::floats({2}, {.gap = 0}), data::categories(3, {.gap = ""}),
+             data::lists(4, {.separator = '|', .has_weights = true, .categories = {{.gap = ""}}})});
   const int64_t size = table.dataset().size();
 
   const data::Batch rows = data::Loader(table.dataset(), {.batch_size = size, .shuffle = false}).next();
-  require(rows.size() == size && std::ranges::max(rows[2].to_vector<int64_t>()) < table.rows_for(3), "each category has a row");
+  require(rows.size() == size && std::ranges::max(rows[2].to_vector<int64_t>()) < table.rows_for(3),
+          "each category has a row");
 }
 
 void read_word_vectors(const std::string& path) {
   const auto [words, table] = data::read_vectors(path);
-  require(table.size(0) == words.size() && table.nbytes() <= 8 * FileContents(path).size(), "each word has a vector from the file");
+  require(table.size(0) == words.size() && table.nbytes() <= 8 * FileContents(path).size(),
+          "each word has a vector from the file");
 }
 
 void read_vocabulary(const std::string& path) {
   const data::Vocabulary words = data::Vocabulary::load(path);
-  require(words.size() == 1 || words.id(words.word(words.size() - 1)) == words.size() - 1, "a word has its id");
+  require(words.size() == 1 || words.id(words.word(words.size() - 1)) == words.size() - 1,
+          "a word has its id");
 }
 
 void read_index(const std::string& path) {
@@ -164,11 +168,16 @@ std::vector<Parser> make_parsers() {
       {"cifar10", {std::string(3073, 7), std::string(2 * 3073, 9)}, read_table<open_cifar10>},
       {"text", {text, utf16_bytes(text, true), std::string(2100, 'a') + " b"}, read_text<false>},
       {"labelled",
-       {labelled, "text\tlabel\na cat\tpet\n", utf16_bytes("\uFEFF" + labelled), "__label__a one\ntwo __label__b\n"},
+       {labelled, "text\tlabel\na cat\tpet\n", utf16_bytes("\uFEFF" + labelled),
+        "__label__a one\ntwo __label__b\n"},
        read_text<true>},
       {"multiline", {"id\tsays\ttag\n1\t\"a\tb\nc\"\tx\n2\td\ty\n"}, read_chosen_texts},
-      {"typed", {"id,x,city,tags\n1,2.5,\"Rome, IT\",a:1|b:2\n2,,,\n", "1\t2\t3\t[a:1]\n4\t\tx\t\n"}, read_typed_table},
-      {"vectors", {"2 2\na 0.5 1\nb 2 3e-05\n", "a 1 2\n. . 3 4\n", std::string("2 1\na \0\0\0?\nb \0\0\0@", 17)}, read_word_vectors},
+      {"typed",
+       {"id,x,city,tags\n1,2.5,\"Rome, IT\",a:1|b:2\n2,,,\n", "1\t2\t3\t[a:1]\n4\t\tx\t\n"},
+       read_typed_table},
+      {"vectors",
+       {"2 2\na 0.5 1\nb 2 3e-05\n", "a 1 2\n. . 3 4\n", std::string("2 1\na \0\0\0?\nb \0\0\0@", 17)},
+       read_word_vectors},
       {"vocabulary", {"<padding>\nthe\t9\n<unk>\t2\tunknown\n", "the 9\ncat 4\n"}, read_vocabulary},
       {"index",
        {std::string(reinterpret_cast<const char*>(index.data()), index.size() * sizeof(int64_t))},

@@ -24,7 +24,8 @@ Tensor pooled_by_parts(const Bags& bags, const Tensor& table, const EmbeddingBag
   bounds.push_back(bags.ids.numel());
 
   const Tensor counts = (bags.ids != options.padding_id.value_or(-1)).to(DType::float32).unsqueeze(1);
-  const Tensor rows = embedding(bags.ids, table) * counts * (bags.weights.defined() ? bags.weights.unsqueeze(1) : counts);
+  const Tensor rows =
+      embedding(bags.ids, table) * counts * (bags.weights.defined() ? bags.weights.unsqueeze(1) : counts);
   std::vector<Tensor> pooled;
 
   for (size_t bag = 0; bag + 1 < bounds.size(); ++bag) {
@@ -35,11 +36,13 @@ Tensor pooled_by_parts(const Bags& bags, const Tensor& table, const EmbeddingBag
 }
 
 /// The result, the table's gradient, and the weights' if there are any.
-std::vector<Tensor> pooling_outcome(Bags bags, int64_t width, const EmbeddingBagOptions& options, bool by_parts = false) {
+std::vector<Tensor> pooling_outcome(Bags bags, int64_t width, const EmbeddingBagOptions& options,
+                                    bool by_parts = false) {
   const Tensor table = Generator(2).normal({bag_rows, width}).to(device()).requires_grad_();
   if (bags.weights.defined()) bags.weights = bags.weights.clone().requires_grad_();
 
-  const Tensor pooled = by_parts ? pooled_by_parts(bags, table, options) : embedding_bag(bags, table, options);
+  const Tensor pooled =
+      by_parts ? pooled_by_parts(bags, table, options) : embedding_bag(bags, table, options);
   pooled.backward(Generator(3).normal(pooled.shape()).to(device()));
 
   std::vector<Tensor> all = {pooled.detach(), table.grad()};
@@ -90,7 +93,8 @@ TEST_CASE("bags of one length take weights too") {
   const Tensor weights = Generator(4).normal({4, 5}).to(device());
 
   const std::vector<Tensor> square = pooling_outcome({ids, {}, weights}, 6, {Pooling::sum});
-  const std::vector<Tensor> flat = pooling_outcome({ids.reshape({20}), 5 * arange(4, device()), weights.reshape({20})}, 6, {Pooling::sum});
+  const std::vector<Tensor> flat =
+      pooling_outcome({ids.reshape({20}), 5 * arange(4, device()), weights.reshape({20})}, 6, {Pooling::sum});
 
   CHECK_EQUAL(square[0], flat[0]);
   CHECK_EQUAL(square[1], flat[1]);
@@ -107,7 +111,9 @@ TEST_CASE("the room after the last bag changes no bit, and its rows get no gradi
   CHECK_EQUAL(with_room[1], exact[1]);
 
   const Tensor table = ones({3, 2}, here()).requires_grad_();
-  sum(embedding_bag({integers_here({2, 0, 0}), integers_here({0}), {}, integers_here({1})}, table, {.sparse = true})).backward();
+  sum(embedding_bag({integers_here({2, 0, 0}), integers_here({0}), {}, integers_here({1})}, table,
+                    {.sparse = true}))
+      .backward();
   CHECK(sum(autograd::sparse_grad(table).ids >= 0).item() == 1);
 }
 
@@ -120,7 +126,8 @@ TEST_CASE("many tables pool their bags in one call, and there may be no bags or 
 
   std::vector<Tensor> tables;
   while (tables.size() < bags.size()) {
-    tables.push_back(Generator(tables.size()).normal({bag_rows, 1 + std::ssize(tables)}).to(device()).requires_grad_());
+    tables.push_back(
+        Generator(tables.size()).normal({bag_rows, 1 + std::ssize(tables)}).to(device()).requires_grad_());
   }
 
   const std::vector<Tensor> pooled = embedding_bag(bags, tables, {.sparse = true});

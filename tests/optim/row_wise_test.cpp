@@ -9,14 +9,17 @@ namespace {
 struct RowWiseReference {
   Tensor value, sums;
 
-  void step(const optim::RowWiseAdagradOptions& options, int number, const Tensor& grad, const Tensor& moves) {
+  void step(const optim::RowWiseAdagradOptions& options, int number, const Tensor& grad,
+            const Tensor& moves) {
     const Tensor direction = (grad + options.weight_decay * value) * moves;
     sums = sums + mean(direction * direction, {1}, true);
-    value = value - options.lr / (1 + (number - 1) * options.lr_decay) * direction / (sqrt(sums) + options.eps);
+    value =
+        value - options.lr / (1 + (number - 1) * options.lr_decay) * direction / (sqrt(sums) + options.eps);
   }
 };
 
-void check_row_wise(const optim::RowWiseAdagradOptions& options, const std::vector<int64_t>& widths, bool sparse, bool clips = false) {
+void check_row_wise(const optim::RowWiseAdagradOptions& options, const std::vector<int64_t>& widths,
+                    bool sparse, bool clips = false) {
   constexpr int64_t rows = 70;
   NamedTensors tables;
   std::vector<RowWiseReference> references;
@@ -54,7 +57,8 @@ void check_row_wise(const optim::RowWiseAdagradOptions& options, const std::vect
 }  // namespace
 
 TEST_CASE("row-wise Adagrad follows its formula, with one float for each row") {
-  const optim::RowWiseAdagradOptions all = {.lr = 0.3, .lr_decay = 0.1, .weight_decay = 0.2, .initial_accumulator_value = 0.5, .eps = 0.01};
+  const optim::RowWiseAdagradOptions all = {
+      .lr = 0.3, .lr_decay = 0.1, .weight_decay = 0.2, .initial_accumulator_value = 0.5, .eps = 0.01};
   optim::RowWiseAdagradOptions lazy = all;
   lazy.lazy = true;
 

@@ -22,8 +22,11 @@ MetricResults metrics_of_part(const dist::Group& group, const Shard& shard, int6
   dist::RecallAtK recall(2);
   dist::Auc auc;
 
-  for (const data::Batch& batch : data::Loader(data::from_tensors({scores, labels, values}),
-                                               {.batch_size = batch_size, .seed = uint64_t(batch_size), .shard = shard, .device = group.device()})) {
+  for (const data::Batch& batch :
+       data::Loader(data::from_tensors({scores, labels, values}), {.batch_size = batch_size,
+                                                                  .seed = uint64_t(batch_size),
+                                                                  .shard = shard,
+                                                                  .device = group.device()})) {
     mean.add(batch[2]);
     accuracy.add(batch[0], batch[1]);
     recall.add(batch[0], batch[1]);

@@ -1,4 +1,5 @@
-// A retrieval model, from bags in a loader to recall: sharded tables, row-wise Adagrad, and negatives from all ranks.
+// A retrieval model, from bags in a loader to recall: sharded tables, row-wise Adagrad, and negatives from
+// all ranks.
 
 #include "support/ranks.h"
 
@@ -14,7 +15,8 @@ data::Dataset viewing_histories() {
       Generator random(first + row);
       const int64_t length = (first + row) % 7;
 
-      rows.write_bag(0, row, random.integers({length}, 0, catalogue).to_vector<int64_t>(), random.uniform({length}).to_vector());
+      rows.write_bag(0, row, random.integers({length}, 0, catalogue).to_vector<int64_t>(),
+                     random.uniform({length}).to_vector());
       rows[1][row].copy_(random.integers({}, 0, catalogue));
     }
   };
@@ -26,7 +28,8 @@ struct TwoTowers : nn::Module {
   nn::Linear& project = add("project", nn::Linear(8, 8));
 
   explicit TwoTowers(const dist::Group& owners)
-      : seen(add("seen", dist::ShardedTable(owners, catalogue, 8))), items(add("items", dist::ShardedTable(owners, catalogue, 8))) {
+      : seen(add("seen", dist::ShardedTable(owners, catalogue, 8))),
+        items(add("items", dist::ShardedTable(owners, catalogue, 8))) {
     to(owners.device());
   }
 

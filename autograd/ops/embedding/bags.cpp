@@ -81,13 +81,13 @@ BagSpread spread_of(const Bags& bags, Lookup& lookup) {
   const Tensor ids = *lookup.ids;
   const Device device = ids.device();
 
-  const BagSpread spread = {
-      .ids = ids,
-      .offsets = bags.offsets.defined() ? bags.offsets.contiguous() : arange(ids.size(0), device) * ids.size(1),
-      .end = bags.end,
-      .padding_id = lookup.padding_id,
-      .ids_in_use = empty({ids.numel()}, {DType::int64, device}),
-      .bag_of_slot = empty({ids.numel()}, {DType::int32, device})};
+  const BagSpread spread = {.ids = ids,
+                            .offsets = bags.offsets.defined() ? bags.offsets.contiguous()
+                                                              : arange(ids.size(0), device) * ids.size(1),
+                            .end = bags.end,
+                            .padding_id = lookup.padding_id,
+                            .ids_in_use = empty({ids.numel()}, {DType::int64, device}),
+                            .bag_of_slot = empty({ids.numel()}, {DType::int32, device})};
 
   lookup.ids = Saved(spread.ids_in_use);
   lookup.padding_id = BagSpread::left_out;

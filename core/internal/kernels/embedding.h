@@ -9,7 +9,8 @@
 namespace tandem::detail {
 
 /// What the backward of a lookup adds to its table's gradient. Each slot of `ids` adds values[bag] *
-/// scales[bag] * weights[slot] to the row of its id, unless that is padding or bad. All but `host_ids` are contiguous.
+/// scales[bag] * weights[slot] to the row of its id, unless that is padding or bad. All but `host_ids` are
+/// contiguous.
 struct RowTerms {
   Tensor ids;
   Tensor values;       ///< float32 [bags, width]
