@@ -144,6 +144,9 @@ std::vector<Tensor> embedding(const std::vector<Tensor>& ids, const std::vector<
                               const EmbeddingOptions& options = {});
 std::vector<Tensor> embedding_bag(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
                                   const EmbeddingBagOptions& options = {});
+
+/// A template only so that braces which would fit either list mean the one above.
+template <class = void>
 std::vector<Tensor> embedding_bag(const std::vector<Bags>& bags, const std::vector<Tensor>& tables,
                                   const EmbeddingBagOptions& options = {});
 

@@ -30,4 +30,7 @@ endif()
 target_compile_options(tandem_cpu_kernels PRIVATE
   -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=fast)
 
+# The rest of a sanitized build is barely optimised, which builds faster. Here that would cost the tests more.
+target_compile_options(tandem_cpu_kernels PRIVATE $<$<CONFIG:Sanitize>:-O1>)
+
 tandem_use_vector_instructions(tandem_cpu_kernels)

@@ -76,8 +76,8 @@ void Batch::write_bag(int64_t field, int64_t row, std::span<const int64_t> ids,
 }
 
 const BagParts* Batch::parts_of(int64_t field) const {
-  const auto found = std::ranges::find(bag_parts_, field, &BagParts::field);
-  return found == bag_parts_.end() ? nullptr : &*found;
+  const auto found = std::ranges::lower_bound(bag_parts_, field, {}, &BagParts::field);
+  return found == bag_parts_.end() || found->field != field ? nullptr : &*found;
 }
 
 void Batch::check_field(int64_t field) const {

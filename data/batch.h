@@ -36,7 +36,8 @@ class Batch {
   const Tensor& operator[](int64_t field) const;
   Bags bags(int64_t field) const;  ///< A tensor [rows, length] serves as bags of one length.
 
-  /// How a dataset's reader fills a field of bags. It gives weights if, and only if, the field has them.
+  /// How a dataset's reader fills a field of bags. A bag that it leaves out is empty. It gives weights if,
+  /// and only if, the field has them.
   void write_bag(int64_t field, int64_t row, std::span<const int64_t> ids,
                  std::span<const float> weights = {}) const;
 

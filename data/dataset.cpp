@@ -31,7 +31,7 @@ bool has_fields(const Batch& batch, const std::vector<Field>& fields) {
 
 Batch run_transform(const data::Transform& transform, Samples& samples, const Batch& batch) {
   const NoGrad no_grad;
-  Batch result = transform(samples, batch);
+  Batch result = transform(samples, with_packed_bags(batch));
 
   if (result.begin() == result.end()) fail("map: the transform gave no fields");
   if (result.size() != batch.size()) {

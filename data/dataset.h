@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <tandem/core/detail/lifetimes.h>
@@ -32,6 +33,17 @@ struct Field {
 
   bool operator==(const Field&) const = default;
 };
+
+/// For `auto [shape, dtype] = field`.
+template <size_t part, class Some>
+requires std::same_as<std::remove_cvref_t<Some>, Field>
+auto&& get(Some&& field) {
+  if constexpr (part == 0) {
+    return std::forward<Some>(field).shape;
+  } else {
+    return std::forward<Some>(field).dtype;
+  }
+}
 
 /// Turns some samples into others, row for row. It may change the tensors that it is given, and is called
 /// from several threads at once. Random numbers come from `samples`.
@@ -94,3 +106,10 @@ struct DatasetSplit {
 DatasetSplit random_split(const Dataset& dataset, int64_t count, uint64_t seed = 0);
 
 }  // namespace tandem::data
+
+template <>
+struct std::tuple_size<tandem::data::Field> : std::integral_constant<size_t, 2> {};
+
+template <size_t part>
+struct std::tuple_element<part, tandem::data::Field>
+    : std::conditional<part == 0, tandem::Shape, tandem::DType> {};

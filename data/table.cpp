@@ -24,8 +24,17 @@ std::vector<std::string> find_tables(const std::string& path) {
     return !name.starts_with("readme") && !name.starts_with("license") && !name.starts_with('_');
   };
 
-  const bool has_tables = !list_files(path, is_table).wanted.empty();
-  std::vector<std::string> paths = has_tables ? find_files(path, is_table) : find_files(path, is_no_note);
+  const Listing listing = list_files(path, is_table);
+
+  for (const std::string& other : listing.others) {
+    const std::string name = lower_case_name(other);
+    if (listing.wanted.empty() || !is_no_note(name) || !extension_of(without_gz(name)).empty()) continue;
+    fail(other, " may be a table too, beside ", listing.wanted.front(),
+         "; name those to read with a pattern");
+  }
+
+  std::vector<std::string> paths =
+      listing.wanted.empty() ? find_files(path, is_no_note) : find_files(path, is_table);
   if (paths.empty()) fail(path, ": it has no tables");
   return paths;
 }
@@ -35,7 +44,7 @@ class TypedFiles {
  public:
   TypedFiles(const std::string& path, std::vector<TableField> fields, const TableOptions& options,
              const StateDict* saved)
-      : fields_(std::move(fields)) {
+      : fields_(std::move(fields)), first_number_(options.row_names == true ? 0 : 1) {
     list_columns(options);
 
     const std::vector<std::string> paths = find_tables(path);
@@ -47,6 +56,7 @@ class TypedFiles {
       files_[i] = std::make_unique<TypedFile>(FileContents(paths[i], scratch), columns_, options, tallies[i]);
     });
     check_names_agree();
+    if (std::ranges::none_of(files_, &TypedFile::rows)) fail(path, ": there is no row below the header");
 
     for (size_t column = 0; column < columns_.size(); ++column) {
       items_.push_back(0);
@@ -79,8 +89,9 @@ class TypedFiles {
     const CsvLayout& layout = files_.front()->layout();
 
     for (size_t column = 0; column < columns_.size(); ++column) {
-      const bool is_it = wanted.name ? !layout.names.empty() && layout.names[column] == *wanted.name
-                                     : static_cast<int64_t>(layout.columns[column]) + 1 == wanted.number;
+      const bool is_it = wanted.name
+                             ? !layout.names.empty() && layout.names[column] == *wanted.name
+                             : static_cast<int64_t>(layout.columns[column]) + first_number_ == wanted.number;
       if (is_it && columns_[column].categories()) return column;
     }
     fail("table: the column ", wanted.name ? excerpt(*wanted.name) : text(wanted.number),
@@ -149,7 +160,30 @@ class TypedFiles {
     for (const auto& [name, count] : counts) {
       if (count >= options.min_count) names.emplace_back(name);
     }
+    if (!options.verbatim) check_spellings(column, names, tallies);
     return Dictionary(std::move(names));
+  }
+
+  void check_spellings(size_t column, const std::vector<std::string>& names, const Tallies& tallies) const {
+    const auto place_of = [&](const std::string& name) {
+      for (size_t file = 0; file < files_.size(); ++file) {
+        const auto& categories = tallies[file][column].categories;
+        if (categories.contains(name)) return text(files_[file]->path(), ":", categories.at(name).first_line);
+      }
+      return std::string("the options");
+    };
+    TextMap<const std::string*> by_plain_form;
+
+    for (const std::string& name : names) {
+      std::string plain = case_folded(name);
+      if (plain.size() > 1 && plain.ends_with('.')) plain.pop_back();
+
+      if (const auto [other, is_new] = by_plain_form.emplace(std::move(plain), &name); !is_new) {
+        fail(place_of(name), ": ", files_.front()->layout().cell_text(column, name), ", but ",
+             excerpt(*other->second), " in ", place_of(*other->second),
+             "; spell them alike, or set the option verbatim if they are two categories");
+      }
+    }
   }
 
   Dictionary saved_dictionary(const StateDict& saved, size_t column, const Tallies& tallies) const {
@@ -158,23 +192,33 @@ class TypedFiles {
     if (!names) fail(files_.front()->path(), ": the saved dictionaries have none for '", key, "'");
 
     Dictionary dictionary(std::move(*names));
-    if (const std::optional<std::string>& unknown = columns_[column].categories()->unknown) {
-      if (!dictionary.find(*unknown))
-        fail("table: the saved dictionary of '", key, "' lacks the category for unknown ones, ",
-             excerpt(*unknown));
-      return dictionary;
+    const CategoryOptions& options = *columns_[column].categories();
+
+    if (options.unknown && !dictionary.find(*options.unknown)) {
+      fail("table: the saved dictionary of '", key, "' lacks the category for unknown ones, ",
+           excerpt(*options.unknown));
     }
 
-    for (size_t file = 0; file < files_.size(); ++file) {
-      std::map<int64_t, std::string_view> missing;  // by line
-      for (const auto& [name, category] : tallies[file][column].categories) {
-        if (!dictionary.find(name)) missing[category.first_line] = name;
-      }
-      if (missing.empty()) continue;
+    // pandas writes all integers of a column with ".0" if that has a gap.
+    const auto has_in_other_form = [&](const std::string& name) {
+      return !options.verbatim &&
+             dictionary.find(name.ends_with(".0") ? name.substr(0, name.size() - 2) : name + ".0");
+    };
 
-      const auto [line, name] = *missing.begin();
+    for (size_t file = 0; file < files_.size(); ++file) {
+      std::map<int64_t, std::string> refused;  // by line
+      for (const auto& [name, category] : tallies[file][column].categories) {
+        if (!dictionary.find(name) && (!options.unknown || has_in_other_form(name)))
+          refused[category.first_line] = name;
+      }
+      if (refused.empty()) continue;
+
+      const auto& [line, name] = *refused.begin();
       fail(files_[file]->path(), ":", line, ": ", files_[file]->layout().cell_text(column, name),
-           ", which the saved dictionary lacks; give both tables the option unknown");
+           ", which the saved dictionary ",
+           has_in_other_form(name)
+               ? "has only with or without '.0'; write the numbers alike, or set the option verbatim"
+               : "lacks; give both tables the option unknown");
     }
     return dictionary;
   }
@@ -188,13 +232,14 @@ class TypedFiles {
                                     field.kind == TableField::Kind::floats ? DType::float32 : DType::int64);
 
       if (field.kind == TableField::Kind::lists)
-        own.bags = {field.lists.has_weights, (items_[column] + rows - 1) / std::max<int64_t>(rows, 1)};
+        own.bags = {field.lists.has_weights, (items_[column] + rows - 1) / rows};
       column += count;
     }
     return all;
   }
 
   std::vector<TableField> fields_;
+  int64_t first_number_;  ///< What the user calls a file's first column.
   std::vector<TypedColumn> columns_;
   std::vector<std::unique_ptr<TypedFile>> files_;
 

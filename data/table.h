@@ -42,6 +42,9 @@ struct CategoryOptions {
   /// saved one has never seen.
   std::optional<std::string> unknown = {};
   int64_t min_count = 1;
+
+  /// Without it, a dictionary refuses "male" beside "Male" or "male.", which were most likely meant as one.
+  bool verbatim = false;
 };
 
 struct ListOptions {

@@ -27,8 +27,7 @@ int64_t mean_text_length(const Corpus& corpus, const Vocabulary& vocabulary) {
 Dataset from_texts(const Corpus& corpus, const Vocabulary& vocabulary, const TextOptions& options) {
   const std::optional<int64_t> length = options.length;
   if (length && *length < 1) detail::fail("from_texts: the length is ", *length, ", but must be at least 1");
-  if (vocabulary.size() == 1)
-    detail::fail("from_texts: the vocabulary has no words; if a checkpoint is to bring them, resume first");
+  if (vocabulary.size() == 1) detail::fail("from_texts: the vocabulary has no words");
 
   std::vector<Field> fields = {length
                                    ? Field{.shape = {*length}, .dtype = DType::int64}

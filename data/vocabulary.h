@@ -51,7 +51,7 @@ class Vocabulary : public Stateful {
  public:
   static constexpr int64_t padding_id = 0;  ///< Stands for no word.
 
-  /// Without words, until a checkpoint brings them.
+  /// Without words, until it loads a state.
   Vocabulary();
 
   explicit Vocabulary(const std::vector<std::string>& texts, const VocabularyOptions& options = {});

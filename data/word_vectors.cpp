@@ -62,13 +62,14 @@ int64_t load_vectors(const std::string& path, const Vocabulary& vocabulary, cons
     if (std::ssize(vector) != width)
       fail(path, ": its vectors have a width of ", vector.size(), ", but the table has ", width);
 
-    std::optional<int64_t> id = vocabulary.id(word);
-    const Match match = id ? exact : other_case;
-    if (!id) id = vocabulary.id(case_folded(word));
-    if (!id || matches[*id] >= match) return true;
+    const auto offer = [&](std::optional<int64_t> id, Match match) {
+      if (!id || matches[*id] >= match) return;
 
-    matches[*id] = match;
-    if (*id % owned.stride == owned.first) std::ranges::copy(vector, values + *id / owned.stride * width);
+      matches[*id] = match;
+      if (*id % owned.stride == owned.first) std::ranges::copy(vector, values + *id / owned.stride * width);
+    };
+    offer(vocabulary.id(word), exact);
+    offer(vocabulary.id(case_folded(word)), other_case);
     return true;
   });
 

@@ -287,6 +287,7 @@ SharedEmbeddingSettings shared_embedding_settings(int argc, char** argv) {
   parse(app, argc, argv, settings);
 
   if (app.count("--classifier-lr") == 0) settings.classifier_lr = settings.lr / 5;
+  settings.task.needs_labels = settings.weight > 0;
 
   const std::vector<int64_t>& teams = settings.layout.teams;
   if (!teams.empty() && !settings.ranks_were_given) settings.ranks = teams[0] + teams[1];

@@ -79,8 +79,7 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
 
   report_tables(trainer.layout, trainer.models, report);
   print_neighbours(world, trainer.models, task.vocabulary);
-  if (!settings.save.empty())
-    save_models(trainer.layout, trainer.models, task, settings.task.text_words, settings.save);
+  if (!settings.save.empty()) save_models(trainer.layout, trainer.models, task, settings);
 
   if (!settings.logdir.empty()) {
     save_word_vectors(trainer.layout, trainer.models, task.vocabulary, settings.logdir,

@@ -67,7 +67,7 @@ double train(const dist::Group& world, const Task& task, uint64_t seed, bool sha
   sync.share(shares ? world : team, words.parameters("words"));
 
   optim::Adam adam(words.parameters("words"), {.lr = shares ? 0.02 : 0.04, .lazy = true});
-  adam.add_group(model.parameters(), {.lr = !classifies ? 0.003 : shares ? 0.0003 : 0.0001});
+  adam.add_group(model.parameters(), {.lr = !classifies ? 0.003 : shares ? 0.0003 : 0.00002});
 
   const auto load = [&](const data::Dataset& rows) {
     return data::Loader(rows,

@@ -46,6 +46,7 @@ inline void add_column(CLI::App& app, const char* flag, std::optional<data::Colu
 inline void add_layout_flags(CLI::App& app, data::TableOptions& options) {
   add_answer(app, "--header", options.header, "Whether a table has a line of names");
   add_character(app, "--delimiter", options.delimiter, "Between a table's cells");
+  add_answer(app, "--row-names", options.row_names, "Whether the first column only names the rows");
   add_character(app, "--decimal-mark", options.decimal_mark, "A point or a comma");
   app.add_option("--skip-lines", options.skip_lines, "Lines to leave out at the top of a table")
       ->type_name("N");
@@ -63,7 +64,6 @@ inline void add_table_flags(CLI::App& app, data::TableOptions& options) {
   app.add_option_function<std::string>("--columns", set_columns,
                                        "Names, or numbers from 1, with commas between")
       ->type_name("LIST");
-  add_answer(app, "--row-names", options.row_names, "Whether the first column only names the rows");
 }
 
 inline void add_labelled_flags(CLI::App& app, data::CorpusOptions& options) {

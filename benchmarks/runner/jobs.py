@@ -76,15 +76,11 @@ def word_vectors(session: Session, rounds: int) -> str:
     text, vectors = session.scratch / "gcide.txt", session.scratch / "vectors.txt"
     training, _ = corpora.write_split(lines, text)
 
-    # The main job wants labelled lines, even if its classifier does not train.
-    labelled = session.scratch / "unused.txt"
-    labelled.write_text("__label__none the\n" * 10)
-
     gensim: Command = [session.python, "-B", PEERS / "peer_word2vec.py", vectors]
     runs: dict[str, list[dict[str, float]]] = {"Tandem": [], "gensim": []}
 
     for seed in range(rounds):
-        files: Command = ["--text", text, "--labelled", labelled, "--save", session.scratch]
+        files: Command = ["--text", text, "--save", session.scratch]
         ours = [*main_job(session, seed), *VECTOR_FLAGS.split(), *files]
 
         for name, command in (("Tandem", ours), ("gensim", [*gensim, "--text", training, "--seed", seed])):

@@ -38,6 +38,11 @@ struct PoolJob {
 
   int64_t blocks() const { return lookup.blocks_for(bounds.bags << group_bits) * lookup.strips; }
 
+  /// Padding has a row of zeros, which a weight that is not finite would spoil.
+  __device__ float weight_of(int64_t slot) const {
+    return lookup.padding_id != no_id && lookup.ids[slot] == lookup.padding_id ? 0 : weights[slot];
+  }
+
   __device__ int64_t begin_of(int64_t bag) const {
     return bounds.offsets ? bounds.clamped(bag) : bag * length;
   }
@@ -80,7 +85,7 @@ __device__ void pool_bag(const PoolJob& job, unsigned block, const FaultRecord& 
 
     float weights[pool_batch] = {};
     if (job.weights) {
-      lookup.read_together(weights, [&](int i) { return first + i < end ? job.weights[first + i] : 0; });
+      lookup.read_together(weights, [&](int i) { return first + i < end ? job.weight_of(first + i) : 0; });
     }
     for (int i = 0; i < pool_batch; ++i) {
       sum += packs[i] * (job.weights ? weights[i] : 1);

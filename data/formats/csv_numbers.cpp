@@ -102,7 +102,8 @@ std::optional<int64_t> parse_integer(std::string_view cell) {
 
   // Three zeros may be thousands.
   const std::string_view rest = cell.substr(end - cell.data());
-  const bool has_no_fraction = rest == ".0" || rest == ".00" || rest == ",0" || rest == ",00";
+  const bool has_no_fraction = rest.size() > 1 && rest.size() != 4 && (rest[0] == '.' || rest[0] == ',') &&
+                               rest.find_first_not_of('0', 1) == std::string_view::npos;
 
   if (rest.empty() || (has_no_fraction && value < exact_in_double && value > -exact_in_double)) return value;
   return std::nullopt;

@@ -11,6 +11,13 @@ namespace {
 constexpr const char* row_names_remedy =
     "; if this line is a header over row names, set the option row_names to true";
 
+/// Many files with tabs have no quoting, and few texts have as many tabs in each line as a row.
+bool are_several_rows(std::string_view record, size_t width) {
+  const auto lines = record.find('\n') == std::string_view::npos ? 1 : 1 + std::ranges::count(record, '\n');
+  return lines > 1 && width > 1 &&
+         static_cast<size_t>(std::ranges::count(record, '\t')) == lines * (width - 1);
+}
+
 }  // namespace
 
 std::optional<std::string_view> CsvRows::next_record() {
@@ -32,6 +39,11 @@ bool CsvRows::next() {
   cells_.split(*line, layout_.delimiter);
   if (cells_.size() < layout_.end || cells_.last() > layout_.end || cells_.first() < layout_.margin) {
     refuse_width();
+  }
+  if (layout_.delimiter == '\t' && are_several_rows(*line, layout_.end)) {
+    lines_.refuse(
+        "a cell starts with a quote that a later row seems to close by chance; put the cell in quotes, and "
+        "double its own");
   }
   if (!layout_.header.empty() && without_padding(*line) == layout_.header) {
     refuse(0, ": this line repeats the header, as where files were joined; remove it");

@@ -112,12 +112,10 @@ class LabelledFinder {
  private:
   std::string place(const TabbedLine& line) const { return text(path_, ":", line.number); }
 
-  /// Where all lines have a label and then a tab, that label is kept as it is written, with any mark.
+  /// Where all lines have a tab, it parts the label from the text, and any mark stays in the label.
   bool are_marked() const {
     const auto is_marked = [](const TabbedLine& line) { return marked_row(line.text).marked_labels > 0; };
-    const auto is_tabbed = [](const TabbedLine& line) {
-      return line.cells.size() > 1 && line.cells[0].find(' ') == std::string::npos;
-    };
+    const auto is_tabbed = [](const TabbedLine& line) { return line.cells.size() > 1; };
 
     const bool has_columns = options_.label_column || options_.text_column || options_.header == true;
     return !has_columns && 2 * std::ranges::count_if(lines_, is_marked) > std::ssize(lines_) &&

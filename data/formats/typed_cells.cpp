@@ -15,14 +15,28 @@ bool is_gap(std::string_view cell) {
   return !starts_with_digit && (cell.empty() || means_missing(cell));
 }
 
-/// With separators between thousands, or a typeset minus. A double holds it exactly.
-std::optional<int64_t> grouped_integer(const CsvRows& rows, std::string_view cell) {
-  const double number = rows.number_in(cell);
-  const bool may_be_fraction =
-      parse_number(cell) == number && cell.find_first_of(".,eE") != std::string_view::npos;
+/// A truth value, or with separators between thousands, a typeset minus, or an exponent and all its digits.
+std::optional<int64_t> integer_in_other_form(const CsvRows& rows, std::string_view cell) {
+  if (cell == "True" || cell == "TRUE" || cell == "true") return 1;
+  if (cell == "False" || cell == "FALSE" || cell == "false") return 0;
 
-  if (may_be_fraction || !(std::abs(number) < 0x1p53) || number != std::trunc(number)) return std::nullopt;
-  return static_cast<int64_t>(number);
+  const double number = rows.number_in(cell);
+  if (!(std::abs(number) < 0x1p53) || number != std::trunc(number)) return std::nullopt;
+
+  const auto value = static_cast<int64_t>(number);
+  const size_t exponent = cell.find_first_of("eE");
+
+  if (exponent != std::string_view::npos) {
+    const auto digits =
+        std::ranges::count_if(cell.substr(0, exponent), [](char byte) { return byte >= '0' && byte <= '9'; });
+    const bool is_from_r = cell[exponent] == 'e' && digits <= 2;  // 1e+05
+    return is_from_r || digits >= std::ssize(std::to_string(std::abs(value))) ? std::optional(value)
+                                                                              : std::nullopt;
+  }
+
+  const bool may_be_thousands =
+      parse_number(cell) == number && cell.find_first_of(".,") != std::string_view::npos;
+  return may_be_thousands ? std::nullopt : std::optional(value);
 }
 
 bool strip_pair(std::string_view& text, std::string_view pairs) {
@@ -33,6 +47,23 @@ bool strip_pair(std::string_view& text, std::string_view pairs) {
     return true;
   }
   return false;
+}
+
+/// As Python, JSON and SQL write a list, and unlike "[rock]|[pop]".
+bool strip_brackets(std::string_view& cell, std::string_view pairs) {
+  std::string_view inside = cell;
+  if (!strip_pair(inside, pairs) || inside.find(cell.back()) < inside.find(cell.front())) return false;
+
+  cell = inside;
+  return true;
+}
+
+/// Of the item that `items` starts with, or 0. In a cell that is in quotes itself, they are doubled.
+size_t end_of_quote(std::string_view items) {
+  const std::string_view quote =
+      items.substr(0, items.starts_with("\"\"") ? 2 : items.find_first_of("'\"") == 0);
+  const size_t end = items.find(quote, quote.size());
+  return end == std::string_view::npos ? 0 : end;
 }
 
 }  // namespace
@@ -51,7 +82,7 @@ int64_t typed_integer(const CsvRows& rows, size_t column, const data::IntegerOpt
   }
 
   std::optional<int64_t> value = parse_integer(cell);
-  if (!value) value = grouped_integer(rows, cell);
+  if (!value) value = integer_in_other_form(rows, cell);
 
   if (!value && is_integer(cell))
     rows.refuse(column, ", which is too large for int64; read it as a category");
@@ -100,12 +131,14 @@ void ListItems::split(const CsvRows& rows, size_t column, const data::ListOption
   std::string_view rest = rows.cell(column);
   if (!options.categories && is_gap(rest)) return;
 
-  // As Python, JSON and SQL write a list.
-  const bool is_in_brackets = strip_pair(rest, options.categories ? "[]{}" : "[]{}()");
+  const bool is_in_brackets = strip_brackets(rest, options.categories ? "[]{}" : "[]{}()");
   const std::string_view separators = options.separator ? std::string_view(&*options.separator, 1) : " ,;|\n";
 
   while (!rest.empty()) {
-    const size_t end = std::min(rest.find_first_of(separators), rest.size());
+    if (is_in_brackets) rest = without_padding(rest);
+
+    const size_t end =
+        std::min(rest.find_first_of(separators, is_in_brackets ? end_of_quote(rest) : 0), rest.size());
     std::string_view item = without_padding(rest.substr(0, end));
     rest.remove_prefix(std::min(end + 1, rest.size()));
 
@@ -127,7 +160,8 @@ void ListItems::split(const CsvRows& rows, size_t column, const data::ListOption
 }
 
 int64_t listed_id(const CsvRows& rows, size_t column, std::string_view item) {
-  if (const std::optional<int64_t> id = parse_integer(item)) return *id;
+  if (const std::optional<int64_t> id = parse_integer(item); id && item.find(',') == std::string_view::npos)
+    return *id;
 
   rows.refuse(column, ", in which ", excerpt(item), " is not an integer",
               item.find(':') != std::string_view::npos

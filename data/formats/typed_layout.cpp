@@ -48,16 +48,38 @@ std::unique_ptr<CsvOpening> best_opening(const FileContents& file, TypedColumns 
     return typed.column.number == 1 && typed.kind() == data::TableField::Kind::lists;
   });
 
+  const auto is_list = [](const TypedColumn& typed) { return typed.kind() == data::TableField::Kind::lists; };
+  const auto parts_lists = [&](char sign) {
+    return std::ranges::any_of(columns, [&](const TypedColumn& typed) {
+      return is_list(typed) && typed.field->lists.separator == sign;
+    });
+  };
+
   std::unique_ptr<CsvOpening> best;
+  size_t best_fitness = 0;
+  char rival = '\0';
+
   for (const char delimiter : std::string_view(may_be_one_list ? "\t" : "\t;,| ")) {
     // A space is more likely to be part of a text.
-    if (delimiter == ' ' && (fitness(best->filled(), columns) > 0 || has_columns(best->filled(), columns)))
-      break;
+    if (delimiter == ' ' && (best_fitness > 0 || has_columns(best->filled(), columns))) break;
 
     options.delimiter = delimiter;
     auto opening = std::make_unique<CsvOpening>(file, options);
-    if (!best || fitness(opening->filled(), columns) > fitness(best->filled(), columns))
+    const size_t own = fitness(opening->filled(), columns);
+    const bool ties = own > 0 && own == best_fitness && best->delimiter() != '\t' && !parts_lists(delimiter);
+
+    if (!best || own > best_fitness || (ties && parts_lists(best->delimiter()))) {
       best = std::move(opening);
+      best_fitness = own;
+      rival = '\0';
+    } else if (ties) {
+      rival = delimiter;
+    }
+  }
+
+  if (rival != '\0' && std::ranges::any_of(columns, is_list)) {
+    fail(file.path(), ": either '", std::string(1, best->delimiter()), "' or '", std::string(1, rival),
+         "' may part its cells, and the other the items of a list; set the option delimiter");
   }
   return best;
 }
@@ -66,6 +88,7 @@ class TypedFinder {
  public:
   TypedFinder(const FileContents& file, TypedColumns columns, const data::TableOptions& options)
       : path_(file.path()),
+        file_bytes_(file.size()),
         columns_(columns),
         options_(options),
         opening_(best_opening(file, columns, options)),
@@ -80,22 +103,36 @@ class TypedFinder {
     skip_titles();
 
     const CsvLine& first = *lines_.front();
+    const std::string first_place = place();
     std::vector<std::string> names;
+
+    // A column that is missing says more than a doubt about the header would.
+    for (const TypedColumn& typed : columns_) {
+      if (!typed.column.name)
+        find_column(typed.column, {}, std::max(width_, first.cells.size()), first_place);
+    }
 
     if (options_.header.value_or(false) || asks_by_name(columns_) ||
         (!options_.header && starts_with_header())) {
-      if (lines_.size() == 1) fail(place(), ": there is no row below the header");
       names = names_in(first);
       layout.header = without_padding(first.text);
       lines_ = lines_.subspan(1);
     }
-    if (width_ > Cells::most) fail(place(), ": it has more than the limit of ", Cells::most, " cells");
+    if (width_ > Cells::most) fail(first_place, ": it has more than the limit of ", Cells::most, " cells");
 
     layout.first_row = first_row(names.empty() ? nullptr : &first);
     layout.end = width_;
 
     for (const TypedColumn& typed : columns_) {
-      const size_t column = find_column(typed.column, names, width_, text(path_, ":", first.position.line));
+      if (!typed.column.name && !options_.row_names && !names.empty() &&
+          (names[0].empty() || names[0] == "Unnamed: 0")) {
+        fail(first_place,
+             ": the first column has no name, like the row numbers that pandas and R add; set the option ",
+             "row_names to true to number the columns after it, or to false");
+      }
+
+      const size_t column =
+          find_column(typed.column.name ? typed.column : number_in_file(typed), names, width_, first_place);
       layout.columns.push_back(column);
       if (!names.empty()) layout.names.push_back(names[column]);
     }
@@ -119,7 +156,8 @@ class TypedFinder {
       const bool is_prose = line.cells.size() == 1 && is_text(line.cells[0]);
       const bool is_short = line.cells.size() + (width_ > 2) < width_ && line.is_heading();
       return line.text.starts_with("sep=") ||
-             (line.cells.size() != width_ && (line.is_comment() || is_prose || is_short));
+             (line.cells.size() != width_ &&
+              (line.is_comment() || (options_.header != false && (is_prose || is_short))));
     };
     while (lines_.size() > 1 && is_title(*lines_.front())) {
       lines_ = lines_.subspan(1);
@@ -134,10 +172,13 @@ class TypedFinder {
     }
   }
 
+  size_t number_in_file(const TypedColumn& typed) const {
+    return typed.column.number + (options_.row_names == true);
+  }
+
   const TypedColumn* chosen(size_t column) const {
-    const auto found = std::ranges::find(columns_, column + 1, [](const TypedColumn& typed) {
-      return static_cast<size_t>(typed.column.number);
-    });
+    const auto found = std::ranges::find_if(
+        columns_, [&](const TypedColumn& typed) { return number_in_file(typed) == column + 1; });
     return found == columns_.end() ? nullptr : &*found;
   }
 
@@ -150,16 +191,24 @@ class TypedFinder {
       return cell.find_first_of("0123456789") != std::string_view::npos;
     };
 
+    const auto is_empty_list = [](std::string_view cell) {
+      return cell == "[]" || cell == "{}" || cell == "()";
+    };
+    constexpr int64_t telling_numbers = 3;
+
     for (size_t column = 0; column < width_; ++column) {
       const auto cell = [column](const CsvLine* line) { return cell_of(line, column); };
-      if (!is_text(cell(lines.front())) || looks_like_value(cell(lines.front()))) continue;
+      if (!is_text(cell(lines.front())) || looks_like_value(cell(lines.front())) ||
+          is_empty_list(cell(lines.front())))
+        continue;
 
       const TypedColumn* typed = chosen(column);
       if (typed != nullptr && typed->categories() == nullptr) return true;
 
       // One code with a letter in it may stand among others without.
       const bool may_be_code = has_digit(cell(lines.front()));
-      if (!may_be_code && std::ranges::any_of(lines.subspan(1), is_written_number, cell) &&
+      if (!may_be_code &&
+          std::ranges::count_if(lines.subspan(1), is_written_number, cell) >= telling_numbers &&
           std::ranges::none_of(lines.subspan(1), is_text, cell)) {
         return true;
       }
@@ -167,28 +216,31 @@ class TypedFinder {
     return false;
   }
 
-  bool has_repeated_cell() const {
-    for (size_t column = 0; column < width_; ++column) {
-      const auto cell = [column](const CsvLine* line) { return cell_of(line, column); };
-      const auto repeats = [&](const CsvLine* line) {
-        return cell(line) == cell(lines_[0]) && line->text != lines_[0]->text;
-      };
+  /// One name may be a value too, as "word" is in a list of words.
+  bool most_first_cells_recur() const {
+    size_t recurring = 0;
 
-      if (!cell(lines_[0]).empty() && std::ranges::any_of(lines_, repeats)) return true;
+    for (size_t column = 0; column < width_; ++column) {
+      recurring += std::ranges::any_of(lines_, [&](const CsvLine* line) {
+        return cell_of(line, column) == cell_of(lines_[0], column) && line->text != lines_[0]->text;
+      });
     }
-    return false;
+    return 2 * recurring > width_;
   }
 
   bool starts_with_header() const {
     const CsvLine& first = *lines_.front();
+    const auto has_number = [&](const TypedColumn& typed) {
+      return typed.categories() == nullptr && !cell_of(&first, number_in_file(typed) - 1).empty();
+    };
 
-    if (first.is_numeric()) {
+    if (first.is_heading()) {
+      if (has_name_over_numbers(lines_)) return true;
+      if (std::ranges::any_of(columns_, has_number) || most_first_cells_recur()) return false;
+    } else if (!has_name_over_numbers(lines_)) {
       const FirstLine judged = judge_first_line(lines_);
-      if (judged != FirstLine::either) return judged == FirstLine::header;
-    } else if (first.is_heading() && has_name_over_numbers(lines_)) {
-      return true;
-    } else if (first.is_heading() ? has_repeated_cell() : !has_name_over_numbers(lines_)) {
-      return false;
+      if (judged == FirstLine::row) return false;
+      if (judged == FirstLine::header && first.is_numeric()) return true;
     }
     fail(place(), ": this line may be a header or a row; set the option header to true or false");
   }
@@ -197,6 +249,7 @@ class TypedFinder {
   std::vector<std::string> names_in(const CsvLine& header) {
     const CsvLines rows = lines_.subspan(1);
     std::vector<std::string> names(header.cells.begin(), header.cells.end());
+    if (rows.empty()) return names;
 
     // R's write.table has no name over the row names. Nor has a header whose rows end in a delimiter.
     const bool is_one_short = names.size() + 1 == usual(rows, &Cells::size);
@@ -218,16 +271,18 @@ class TypedFinder {
     return names;
   }
 
-  /// A lone missing cell looks blank, but is a row.
+  /// A lone missing cell looks blank, but is a row. A shard may have none.
   LinePosition first_row(const CsvLine* header) const {
     for (const CsvLine& line : opening_->lines()) {
       const bool is_below = header == nullptr || line.position.line > header->position.line;
-      if (&line == lines_.front() || (is_below && line.text == lone_missing_cell)) return line.position;
+      if ((!lines_.empty() && &line == lines_.front()) || (is_below && line.text == lone_missing_cell))
+        return line.position;
     }
-    return lines_.front()->position;
+    return {.offset = file_bytes_};
   }
 
   std::string path_;
+  int64_t file_bytes_;
   TypedColumns columns_;
   const data::TableOptions& options_;
 

@@ -146,11 +146,19 @@ void BagPacker::pack_into(data::Batch& batch, std::span<const BagParts> fields) 
   if (fields.empty()) return;
 
   const PooledVector<Bags> all = pack(fields, batch.size());
-  for (const Bags* bags = all.data(); BagParts & parts : batch.bag_parts()) {
-    batch.begin()[parts.field] = bags->offsets;
-    parts = {parts.field, parts.has_weights, nullptr, bags->ids, bags->weights, bags->end};
-    ++bags;
+  for (size_t i = 0; i < all.size(); ++i) {
+    BagParts& parts = batch.bag_parts()[batch.parts_of(fields[i].field) - batch.bag_parts().data()];
+
+    batch.begin()[parts.field] = all[i].offsets;
+    parts = {parts.field, parts.has_weights, nullptr, all[i].ids, all[i].weights, all[i].end};
   }
+}
+
+data::Batch with_packed_bags(data::Batch batch) {
+  for (const BagParts& parts : batch.bag_parts()) {
+    if (parts.rows) BagPacker(Device::cpu()).pack_into(batch, {&parts, 1});
+  }
+  return batch;
 }
 
 }  // namespace tandem::detail

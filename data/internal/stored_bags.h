@@ -22,6 +22,9 @@ struct StoredBag {
 /// The rows of a field of bags on the CPU, be it packed or not. Throws if its offsets are out of order.
 std::shared_ptr<StoredBag[]> stored_bags_of(const data::Batch& batch, int64_t field);
 
+/// Of a batch on the CPU.
+data::Batch with_packed_bags(data::Batch batch);
+
 /// Packs stored bags into one buffer, and brings that to a device.
 class BagPacker {
  public:
@@ -29,7 +32,7 @@ class BagPacker {
 
   PooledVector<Bags> pack(std::span<const BagParts> fields, int64_t rows);
 
-  /// Makes these the bags of `batch`, which has the same fields.
+  /// Makes these the bags of `batch`, which has those fields.
   void pack_into(data::Batch& batch, std::span<const BagParts> fields);
 
  private:

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <functional>
 
 #include <pthread.h>
 
+#include <tandem/data/internal/stored_bags.h>
 #include <tandem/data/internal/window_reader.h>
 
 namespace tandem::detail {
@@ -64,6 +66,11 @@ void WindowReader::fill(Window& window) const {
   try {
     lanes_.find_blocks(window.epoch, window.lane, window.rows, window.blocks);
     lanes_.find_order(window.epoch, window.lane, window.rows, window.order);
+
+    // A reader need not write an empty bag.
+    for (const BagParts& parts : window.stored.bag_parts()) {
+      std::fill_n(parts.rows.get(), window.stored.size(), StoredBag());
+    }
 
     int64_t done = 0;
     for (const Extent& block : window.blocks) {

@@ -1,5 +1,6 @@
 #include "held_out.h"
 
+#include <cmath>
 #include <cstdio>
 
 #include "plumbing/metrics.h"
@@ -44,7 +45,10 @@ double accuracy_on(const Trainer& trainer, auto&& batches) {
 
   for (const data::Batch& texts : batches) {
     const WordRows rows = trainer.models.fetch({}, texts);
-    if (classifier != nullptr) accuracy.add((*classifier)(texts.bags(0), rows.texts), texts[1]);
+    if (classifier == nullptr) continue;
+
+    // With a class that never wins, since a user's file may have only one.
+    accuracy.add(pad((*classifier)(texts.bags(0), rows.texts), {0, 1}, {.value = -INFINITY}), texts[1]);
   }
   return accuracy.result(trainer.layout.world);
 }
@@ -59,16 +63,23 @@ void test_models(const Trainer& trainer, const TextTask& task, const SharedEmbed
       trainer, held_out_loader(trainer, settings, task.texts.held_out, settings.classifier_batch, false));
   check_finite(cbow_loss + accuracy);
 
+  const dist::Group& world = trainer.layout.world;
+  warn_if_worse(world, cbow_loss, 0.7, "guessing");
+
   report.set("cbow_loss", cbow_loss);
-  report.set("accuracy", accuracy);
-  if (trainer.layout.world.rank() == 0)
-    std::printf("held out: accuracy %.4f, CBOW loss %.4f\n", accuracy, cbow_loss);
+  if (settings.weight > 0) report.set("accuracy", accuracy);
+  if (world.rank() != 0) return;
+
+  std::fputs("held out: ", stdout);
+  if (settings.weight > 0) std::printf("accuracy %.4f, ", accuracy);
+  std::printf("CBOW loss %.4f\n", cbow_loss);
 }
 
 Interim::Interim(const Trainer& trainer, const TextTask& task, const SharedEmbeddingSettings& settings,
                  int64_t steps, Report& report)
     : trainer_(trainer),
       report_(report),
+      classifies_(settings.weight > 0),
       steps_(steps),
       every_(std::clamp<int64_t>(steps / 10, 20, 1000)),
       classifier_curve_(report, "classifier_loss", trainer.layout.world, steps, !settings.logdir.empty()) {
@@ -95,13 +106,16 @@ void Interim::add(int64_t step, const Batches& batches, const std::vector<Tensor
   const double held_out_loss = cbow_loss_on(trainer_, contexts_);
   const double accuracy = accuracy_on(trainer_, texts_);
 
-  report_.plot("held_out/cbow_loss", held_out_loss, step);
-  report_.plot("held_out/accuracy", accuracy, step);
-
   char line[160];
-  std::snprintf(line, sizeof line,
-                "CBOW: loss %.4g, held-out loss %.4g  classifier: loss %.4g, held-out accuracy %.3f",
-                cbow_loss, held_out_loss, classifier_loss, accuracy);
+  const int length =
+      std::snprintf(line, sizeof line, "CBOW: loss %.4g, held-out loss %.4g", cbow_loss, held_out_loss);
+  report_.plot("held_out/cbow_loss", held_out_loss, step);
+
+  if (classifies_) {
+    std::snprintf(line + length, sizeof line - length, "  classifier: loss %.4g, held-out accuracy %.3f",
+                  classifier_loss, accuracy);
+    report_.plot("held_out/accuracy", accuracy, step);
+  }
   progress.note(line);
 }
 

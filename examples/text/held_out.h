@@ -23,6 +23,7 @@ class Interim {
  private:
   const Trainer& trainer_;
   Report& report_;
+  bool classifies_;
   int64_t steps_;
   int64_t every_;
 

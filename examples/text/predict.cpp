@@ -1,5 +1,6 @@
 #include "predict.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "models/word_models.h"
@@ -9,11 +10,16 @@ namespace tandem::examples {
 namespace {
 
 /// Of a file in fastText's form, whose labels are no part of its texts.
-std::string_view without_marked_labels(std::string_view line) {
-  while (line.starts_with("__label__")) {
-    line.remove_prefix(std::min(line.find_first_not_of(" \t", line.find_first_of(" \t")), line.size()));
+std::string without_marked_labels(std::string_view line) {
+  std::string text(1, ' ');
+  text += line;
+  std::ranges::replace(text, '\t', ' ');
+
+  for (size_t at = text.find(" __label__"); at != std::string::npos; at = text.find(" __label__", at)) {
+    const size_t end = std::min(text.find(' ', at + 1), text.size());
+    std::fill(text.begin() + at, text.begin() + end, ' ');
   }
-  return line;
+  return text;
 }
 
 Classifier load_classifier(const std::string& folder, const StateDict& state, const WordSizes& sizes,
@@ -38,6 +44,8 @@ void predict_labels(const std::string& folder, const std::string& path, Device d
   const data::Vocabulary vocabulary = data::Vocabulary::load(folder + "/vocabulary.txt");
   const std::vector<std::string> classes = data::read_lines(folder + "/classes.txt");
   const StateDict state = load(folder + "/classifier.safetensors");
+  if (state.metadata.contains("weight"))
+    throw Error(folder + ": its classifier has not been trained, since --weight was 0");
 
   const Classifier classifier = load_classifier(
       folder, state, {vocabulary.size(), state.at("words.weight").size(-1), std::ssize(classes)}, device);

@@ -102,12 +102,16 @@ void save_word_vectors(const Layout& layout, const WordModels& models, const dat
   if (has_rows) dist::save_vectors(path, vocabulary, models.words(), options);
 }
 
-void save_models(const Layout& layout, const WordModels& models, const TextTask& task, int64_t text_words,
-                 const std::string& folder) {
+void save_models(const Layout& layout, const WordModels& models, const TextTask& task,
+                 const SharedEmbeddingSettings& settings) {
+  const std::string& folder = settings.save;
   if (layout.world.rank() == 0) std::filesystem::create_directories(folder);
 
+  // For --predict.
   std::map<std::string, std::string> reading;
-  if (text_words != TextTaskOptions().text_words) reading["text_words"] = std::to_string(text_words);
+  if (settings.task.text_words != TextTaskOptions().text_words)
+    reading["text_words"] = std::to_string(settings.task.text_words);
+  if (settings.weight == 0) reading["weight"] = std::to_string(0);
 
   save_model(layout, models.cbow, models.words(), folder + "/cbow.safetensors");
   save_model(layout, models.classifier, models.words(), folder + "/classifier.safetensors", reading);

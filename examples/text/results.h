@@ -2,7 +2,7 @@
 
 #include "models/word_models.h"
 #include "plumbing/report.h"
-#include "task.h"
+#include "settings.h"
 
 // All ranks make these calls together, and rank 0 prints and writes.
 namespace tandem::examples {
@@ -19,7 +19,7 @@ void save_word_vectors(const Layout& layout, const WordModels& models, const dat
 
 /// Writes cbow.safetensors, classifier.safetensors and vectors.txt. Line i of vocabulary.txt names row i of
 /// the tables, and line i of classes.txt the classifier's output i.
-void save_models(const Layout& layout, const WordModels& models, const TextTask& task, int64_t text_words,
-                 const std::string& folder);
+void save_models(const Layout& layout, const WordModels& models, const TextTask& task,
+                 const SharedEmbeddingSettings& settings);
 
 }  // namespace tandem::examples

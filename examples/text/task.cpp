@@ -19,6 +19,15 @@ struct Source {
   LineDigest counted = {};
 };
 
+Source labelled_source(const TextTaskOptions& options) {
+  if (!options.labelled.empty()) return {options.labelled, data::Corpus(options.labelled, options.format)};
+  if (options.needs_labels || options.text.empty()) return {"WordNet", data::Corpus(read_wordnet())};
+
+  constexpr int64_t lines = Texts::held_out_every;
+  return {"no labels", data::Corpus(data::LabelledText{
+                           std::vector<std::string>(lines), std::vector<int64_t>(lines), {"none"}})};
+}
+
 Split<Texts> split(const Source& source) {
   if (source.corpus.size() < Texts::held_out_every) {
     throw Error(source.name + " has " + std::to_string(source.corpus.size()) +
@@ -130,9 +139,7 @@ data::Dataset random_rows(const data::Dataset& rows, int64_t count, uint64_t see
 }  // namespace
 
 TextTask load_text_task(const TextTaskOptions& options, uint64_t seed, int64_t memory) {
-  Source labelled = options.labelled.empty()
-                        ? Source{"WordNet", data::Corpus(read_wordnet())}
-                        : Source{options.labelled, data::Corpus(options.labelled, options.format)};
+  Source labelled = labelled_source(options);
   const LabelSurvey labels = survey_labels(labelled.corpus, options.holding_out);
   labelled.holding_out = labels.holding_out;
 

@@ -20,6 +20,7 @@ struct TextTaskOptions {
   int64_t min_count = 3;    ///< Words that training sees less often are left out.
   int64_t text_words = 32;  ///< That the classifier reads of a text, or all if 0.
   ContextOptions contexts = {};
+  bool needs_labels = true;  ///< Otherwise a `text` of its own is enough.
 };
 
 /// One text in ten is held out.

@@ -23,7 +23,7 @@ data::Dataset numbered_bags(int64_t size) {
     for (int64_t row = 0; row < rows.size(); ++row) {
       const std::vector<int64_t> ids = bag_of_sample(first + row);
       rows[0].data<int64_t>()[row] = first + row;
-      rows.write_bag(1, row, ids, std::vector<float>(ids.size(), first + row));
+      if (!ids.empty()) rows.write_bag(1, row, ids, std::vector<float>(ids.size(), first + row));
     }
   };
   return data::from_ranges(

@@ -12,13 +12,13 @@ tandem_test_program(examples_tests ${sources})
 target_link_libraries(examples_tests PRIVATE example_runs example_support)
 add_dependencies(examples_tests tandem_tool)
 
-tandem_cpu_test(examples.cpu COMMAND examples_tests --test-suite-exclude=gpu*,slow*,limited)
+tandem_cpu_test(examples.cpu COMMAND examples_tests --test-suite-exclude=gpu*,slow*,unsanitized)
 tandem_cuda_test(examples.cuda COMMAND examples_tests --device=cuda --test-suite=gpu)
 tandem_cuda_test(examples.4-gpus GPUS 4 COMMAND examples_tests --device=cuda --test-suite=gpus)
 
-# The sanitizers need more memory than it allows.
+# Under the sanitizers these would need more memory than they allow, or minutes.
 if(NOT TANDEM_SANITIZE)
-  tandem_cpu_test(examples.out_of_memory COMMAND examples_tests --test-suite=limited)
+  tandem_cpu_test(examples.unsanitized COMMAND examples_tests --test-suite=unsanitized)
 endif()
 
 if(TANDEM_WITH_CUDA AND TANDEM_SIMULATOR)

@@ -63,7 +63,7 @@ TEST_CASE("click_model names the line of a log that it cannot use") {
   check_refused(job + folder.write("d", click_log(9)), 1, "needs at least 10 rows");
 }
 
-TEST_CASE("click_model streams a log of ten times its budget" * doctest::test_suite("limited")) {
+TEST_CASE("click_model streams a log of ten times its budget" * doctest::test_suite("unsanitized")) {
   const ScratchFolder folder;
   const std::string flags = " --device cpu --threads 1 --epochs 1 --memory-budget 1";
 
@@ -76,7 +76,7 @@ TEST_CASE("click_model streams a log of ten times its budget" * doctest::test_su
 }
 
 TEST_CASE("click_model's defaults learn a synthetic log, and say that it is one" *
-          doctest::test_suite("limited")) {
+          doctest::test_suite("unsanitized")) {
   const Reported run("click_model --device cpu");
 
   CHECK(contains(run.output, "synthetic log"));

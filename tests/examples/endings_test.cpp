@@ -86,7 +86,7 @@ TEST_CASE("a language model that ends worse than guessing warns") {
 }
 
 TEST_CASE("running out of host memory says how much was asked for, and what for" *
-          doctest::test_suite("limited")) {
+          doctest::test_suite("unsanitized")) {
   const ScratchFolder folder;
   const std::string opening = npy_opening("|u1", {100'000'000, 1});
   const std::string rows = folder.write("rows.npy", opening);

@@ -78,6 +78,7 @@ TEST_CASE("with another recipe, the main job still trains alike on any ranks, an
   CHECK(contains(Reported(resuming).output, "resuming from step"));
   check_same_weights(folder.path("resumed/cbow.safetensors"), folder.path("many/cbow.safetensors"), 0);
   check_refused(resuming + " --weight 2", 1, "weight has changed from '0.5' to '2'");
+  CHECK(Reported(resuming + " --subsample 0 --may-change subsample")["steps"] == whole_text["steps"]);
   check_refused(resuming + " --steps 2", 2, "excludes");
 }
 
@@ -86,6 +87,21 @@ TEST_CASE("with a weight of 0, the classifier leaves the shared table to CBOW") 
   const std::string job = topics_job(folder) + " --ranks 2 --steps 5";
 
   CHECK(Reported(job + " --weight 0")["cbow_loss"] == Reported(job + " --no-share")["cbow_loss"]);
+}
+
+TEST_CASE("word2vec alone needs no labels, warns if it diverges, and cannot predict") {
+  const ScratchFolder folder;
+  const std::string text = folder.write("text.txt", three_topics(100));
+  const Reported run(
+      "WNSEARCHDIR=no/such shared_embedding --device cpu --ranks 2 --weight 0 --steps 20 --batch 16 --lr 100 "
+      "--text " +
+      text + " --save " + folder.path("out"));
+
+  CHECK(data::read_vectors(folder.path("out/vectors.txt")).vocabulary.size() < 30);
+  CHECK(contains(run.output, "of guessing"));
+  CHECK(!contains(run.output, "accuracy"));
+  check_refused("shared_embedding --device cpu --load " + folder.path("out") + " --predict " + text, 1,
+                "has not been trained");
 }
 
 TEST_CASE("the main job's bags of whole texts train on GPUs as on the CPU" * doctest::test_suite("gpus")) {
@@ -97,10 +113,11 @@ TEST_CASE("the main job's bags of whole texts train on GPUs as on the CPU" * doc
                  Reported(job + " --ranks 1")["classifier_training_loss"]) < 1e-4);
 }
 
-TEST_CASE("the tutorial's two models learn three topics, alone and together") {
+TEST_CASE("the tutorial's two models learn three topics, alone and together" *
+          doctest::test_suite("unsanitized")) {
   const ScratchFolder folder;
   const Run run("env CUDA_VISIBLE_DEVICES= shared_words " + folder.write("topics.tsv", three_topics(200)) +
-                " 30 20");
+                " 120 20");
 
   CHECK(run.status == 0);
   CHECK_MESSAGE(contains(run.output, "seed 2: accuracy 1.000 alone, 1.000 with the shared table"),

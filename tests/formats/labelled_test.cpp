@@ -173,7 +173,7 @@ TEST_CASE("labelled text may be in fastText's form") {
 
   for (const char* file : {"__label__pet a cat\n__label__еда сыр\tи хлеб\n",
                            "\uFEFFa cat __label__pet \r\n\r\n __label__еда  __label__еда сыр\tи хлеб",
-                           "__label__pet\ta cat\n__label__еда сыр\tи хлеб\n"}) {
+                           "__label__pet a cat\n__label__еда\tсыр\tи хлеб\n"}) {
     const data::LabelledText rows = read(file);
     CHECK(rows.classes == std::vector<std::string>{"pet", "еда"});
     CHECK(rows.texts == std::vector<std::string>{"a cat", "сыр\tи хлеб"});

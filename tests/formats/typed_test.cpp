@@ -90,7 +90,15 @@ TEST_CASE("columns are found by name beside row names, and a doubtful first line
   CHECK_ERROR(typed_ids(words, data::categories(1)), "rows.csv:1: this line may be a header or a row");
   CHECK(typed_ids(words, data::categories(1), {.header = true}) == TypedIds{1, 0});
   CHECK(typed_ids(words, data::categories(1), {.header = false}) == TypedIds{1, 2, 0});
-  CHECK(typed_ids("red,round\nblue,round\n", data::categories(1)) == TypedIds{1, 0});
+  CHECK(typed_ids("red,round\nblue,round\nred,flat\n", data::categories(1)) == TypedIds{1, 0, 1});
+  CHECK_ERROR(typed_ids("word,tag\nthe,DT\nword,NN\n", data::categories(1)), "may be a header or a row");
+  CHECK_ERROR(typed_ids("land,2019,2020,2021\nfr,1,2,1\nde,2,1,2\n", data::categories(1)),
+              "may be a header or a row");
+
+  CHECK_ERROR(typed_ids(",id\n0,7\n", data::integers(1), {.header = true}), "set the option row_names");
+  CHECK(typed_ids(",id\n0,7\n", data::integers(1), {.row_names = true}) == TypedIds{7});
+  CHECK_ERROR(typed_ids("1\t\"Al\n2\tBo\n3\t12\"\n4\tCy\n", data::integers(1)),
+              "rows.csv:1: a cell starts with a quote");
 
   CHECK_ERROR(typed_ids(words + words, data::categories("shape")),
               "rows.csv:4: column 2 ('shape') is 'shape': this line repeats");
@@ -102,10 +110,12 @@ TEST_CASE("integers keep every digit, or are refused") {
   CHECK(typed_ids("id\n123456789\n123456790\n9223372036854775807\n-5\n+6\n7.0\nNA\n",
                   data::integers("id", {.gap = 0})) ==
         TypedIds{123456789, 123456790, INT64_MAX, -5, 6, 7, 0});
+  CHECK(typed_ids("id\n1.234567890000000000e+08\n0E+00\n2.000000\n1e+05\nTrue\n", data::integers("id")) ==
+        TypedIds{123456789, 0, 2, 100000, 1});
   CHECK(typed_ids("id;x\n1.234.567;0\n1.000;0\n", data::integers("id"), {.decimal_mark = ','}) ==
         TypedIds{1234567, 1000});
 
-  for (const std::string cell : {"1.5", "1.000", "1.23457E+17", "9007199254740994.0"}) {
+  for (const std::string cell : {"1.5", "1.000", "1.23457E+17", "1.23457E+11", "9007199254740994.0"}) {
     CHECK_ERROR(typed_ids("id\n" + cell + "\n", data::integers("id")),
                 "is '" + cell + "', which is not written as an exact");
   }
@@ -119,6 +129,9 @@ TEST_CASE("a category that looks like a number or a gap stays a category") {
   CHECK(typed_ids("New York\nNew Delhi\nNew York\n", data::categories(1), {.header = false}) ==
         TypedIds{1, 0, 1});
   CHECK(typed_ids("name\ncaf\u00E9\ncafe\u0301\n", data::categories("name")) == TypedIds{0, 0});
+  CHECK_ERROR(typed_ids("sex\nMale\nmale\n", data::categories("sex")),
+              "rows.csv:3: column 1 ('sex') is 'male', but 'Male' in");
+  CHECK(typed_ids("code\naB\nab\n", data::categories("code", {.verbatim = true})) == TypedIds{0, 1});
   CHECK_ERROR(typed_ids("name\ncaf\xE9\n", data::categories("name")),
               "rows.csv:2: the byte 0xE9 is not UTF-8");
 }
@@ -150,6 +163,10 @@ TEST_CASE("saved dictionaries give another file the same ids") {
   const StateDict all = data::Table(training, strict).dictionaries();
   CHECK_ERROR(data::Table(later, strict, {}, all),
               "test.csv:3: column 1 ('city') is 'Lima', which the saved dictionary lacks");
+  const TableFields zip = {data::categories("zip", {.unknown = "other"})};
+  CHECK_ERROR(data::Table(folder.write("b.csv", "zip\n7.0\n"), zip, {},
+                          data::Table(folder.write("a.csv", "zip\n7\n"), zip).dictionaries()),
+              "with or without '.0'");
   CHECK_ERROR(data::Table(later, lenient, {}, all), "lacks the category for unknown ones");
   CHECK_ERROR(data::Table(later, strict, {}, {}), "the saved dictionaries have none for 'city'");
   CHECK_ERROR(data::categories("city", {.min_count = 2}), "the option unknown must name a category");
@@ -180,6 +197,27 @@ TEST_CASE("a column of lists gives bags") {
   CHECK_ERROR(typed_ids("items\n3\n", data::lists("items", {.has_weights = true})), "'3' is not id:weight");
 }
 
+TEST_CASE("a list is never taken for cells, a header, or one item in brackets") {
+  CHECK_ERROR(typed_rows("3;4,1\n6;7,0\n", {data::lists(1), data::integers(2)}),
+              "either ';' or ',' may part its cells");
+  CHECK(typed_ids("1,3;4\n0,5;6\n", data::lists(2, {.separator = ';'})) == TypedIds{3, 4, 5, 6});
+  CHECK(typed_rows("ann\t[]\nbob\t[4, 5]\n", {data::lists(2)}, {}).size() == 2);
+  CHECK_ERROR(typed_ids("ann\nbob,4\ncy,5\n", data::lists(2), {.header = false}),
+              "rows.csv:1: this row has 1 cell");
+  CHECK_ERROR(typed_ids("y\titems\n1\t3,0|4\n", data::lists("items", {.separator = '|'})),
+              "'3,0' is not an integer");
+
+  const ScratchFolder folder;
+  const auto items_in = [&](const std::string& cell, char separator) {
+    const data::TableField tags =
+        data::lists("tags", {.separator = separator, .categories = data::CategoryOptions{}});
+    return CategoryNames(
+        data::Table(folder.write("a.csv", "id,tags\n1," + cell + "\n"), {tags}).categories("tags"));
+  };
+  CHECK(items_in("[rock]|[pop]", '|') == CategoryNames{"[pop]", "[rock]"});
+  CHECK(items_in(R"("[""rock"", ""a, b"", 'c, d']")", ',') == CategoryNames{"a, b", "c, d", "rock"});
+}
+
 TEST_CASE("shards share their dictionaries, and are streamed from a cached index") {
   const ScratchFolder folder;
   constexpr int64_t rows = 12'000;
@@ -207,4 +245,9 @@ TEST_CASE("shards share their dictionaries, and are streamed from a cached index
     }
     CHECK(total == rows * (2 * rows - 1));
   }
+
+  folder.write("part-0.csv", "id\n");
+  folder.write("part-1.csv", "id\n7\n");
+  CHECK(data::Table(folder.path("part-*"), {data::integers("id")}).dataset().size() == 1);
+  CHECK_ERROR(data::Table(folder.path(), {data::integers(1)}), "day_0 may be a table too");
 }

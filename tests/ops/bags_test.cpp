@@ -1,5 +1,7 @@
 // Bags by offsets, against the same sums from `embedding`.
 
+#include <cmath>
+
 #include "support/testing.h"
 
 using namespace tandem;
@@ -88,6 +90,11 @@ TEST_CASE("bags of any length have the values and gradients of their parts") {
   }
 }
 
+TEST_CASE("the weight of padding counts for nothing, even if it is not finite") {
+  const Bags bags = {integers_here({1, 0, 2}), integers_here({0}), tensor({1, NAN, 1}, device())};
+  CHECK_EQUAL(embedding_bag(bags, ones({3, 1}, here()), {Pooling::sum, 0}), full({1, 1}, 2));
+}
+
 TEST_CASE("bags of one length take weights too") {
   const Tensor ids = Generator(1).integers({4, 5}, 0, bag_rows).to(device());
   const Tensor weights = Generator(4).normal({4, 5}).to(device());
@@ -134,6 +141,8 @@ TEST_CASE("many tables pool their bags in one call, and there may be no bags or 
   for (size_t i = 0; i < bags.size(); ++i) {
     CHECK_EQUAL(pooled[i], embedding_bag(bags[i], tables[i]));
   }
+  const std::vector<Tensor> square = {bags.back().ids};
+  CHECK_EQUAL(embedding_bag({square.begin(), square.end()}, std::vector{tables.back()})[0], pooled.back());
   CHECK(pooled[9].shape() == Shape{0, 10});
   CHECK_EQUAL(pooled[10], zeros({2, 11}));
 

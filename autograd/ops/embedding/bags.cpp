@@ -158,10 +158,14 @@ Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagO
   return embedding_bag(Bags{.ids = ids}, table, options);
 }
 
+template <class>
 std::vector<Tensor> embedding_bag(const std::vector<Bags>& bags, const std::vector<Tensor>& tables,
                                   const EmbeddingBagOptions& options) {
   return pool(std::vector<Tensor>(bags.size()), bags, tables, options);
 }
+
+template std::vector<Tensor> embedding_bag(const std::vector<Bags>&, const std::vector<Tensor>&,
+                                           const EmbeddingBagOptions&);
 
 std::vector<Tensor> embedding_bag(const std::vector<Tensor>& ids, const std::vector<Tensor>& tables,
                                   const EmbeddingBagOptions& options) {

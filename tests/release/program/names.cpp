@@ -12,5 +12,9 @@ static_assert(causal.is_causal && smoothed.label_smoothing > 0);
 }  // namespace
 
 bool names_are_free() {
+  // And a field had two parts.
+  const auto [shape, dtype] = tandem::data::Field{{2}};
+  if (shape.size() != 1 || dtype != tandem::DType::float32) return false;
+
   return !y0.defined() && !y1.defined() && !gamma.defined() && !index.defined();
 }
