@@ -46,7 +46,7 @@ def batches_of(log: list[Tensor], rows: Tensor, size: int) -> list[Batch]:
 
 
 def sharded_model(batch: int) -> nn.Module:
-    """A whole table on each owner, which is TorchRec's fastest plan here."""
+    """Each table whole on one owner, with the optimizer fused into its backward."""
     tables = [
         EmbeddingBagConfig(
             ROWS, WIDTH, name, feature_names=[name], weight_init_min=-0.0173, weight_init_max=0.0173

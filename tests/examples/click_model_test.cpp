@@ -1,4 +1,5 @@
 #include <cmath>
+#include <fstream>
 #include <random>
 
 #include "programs.h"
@@ -65,14 +66,20 @@ TEST_CASE("click_model names the line of a log that it cannot use") {
 
 TEST_CASE("click_model streams a log of ten times its budget" * doctest::test_suite("unsanitized")) {
   const ScratchFolder folder;
-  const std::string flags = " --device cpu --threads 1 --epochs 1 --memory-budget 1";
+  const std::string flags = " --device cpu --threads 1 --epochs 1 --memory-budget 1 --ranks 2";
 
-  const Reported small(small_click_job(folder, 4000) + flags);
-  const Reported large(small_click_job(folder, 110'000) + flags + " --ranks 2");
+  const std::string job = small_click_job(folder, 4000) + flags;
+  const Reported small(job);
 
-  CHECK(read_file(folder.path("train.txt")).size() > 10 << 20);
+  // A piece at a time, since a program's peak counts that of the process which starts it.
+  std::ofstream log(folder.path("train.txt"), std::ios::app);
+  for (const std::string piece = click_log(4000); log.tellp() < 10 << 20;) {
+    log << piece << std::flush;
+  }
+
+  const Reported large(job);
   CHECK(large["auc"] > 0.85);
-  CHECK(large.peak_bytes < small.peak_bytes + (8 << 20));
+  CHECK(large.peak_bytes < small.peak_bytes + (6 << 20));
 }
 
 TEST_CASE("click_model's defaults learn a synthetic log, and say that it is one" *
