@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <map>
 
 #include <tandem/data/formats/csv_options.h>
+#include <tandem/data/formats/found_categories.h>
 #include <tandem/data/formats/typed_file.h>
 #include <tandem/data/internal/file_names.h>
 #include <tandem/data/internal/find_files.h>
@@ -64,9 +64,7 @@ class TypedFiles {
         items_.back() += of_file[column].items;
       }
 
-      dictionaries_.push_back(!columns_[column].has_dictionary() ? Dictionary()
-                              : saved                            ? saved_dictionary(*saved, column, tallies)
-                                                                 : new_dictionary(column, tallies));
+      dictionaries_.push_back(dictionary_of(column, tallies, saved));
     }
   }
 
@@ -108,8 +106,6 @@ class TypedFiles {
   const Dictionary& dictionary(size_t column) const { return dictionaries_[column]; }
 
  private:
-  using Tallies = std::vector<std::vector<ColumnTally>>;  ///< By file and column.
-
   void list_columns(const TableOptions& options) {
     if (fields_.empty()) fail("table: a sample needs at least one field");
     if (!options.columns.empty())
@@ -141,86 +137,15 @@ class TypedFiles {
     }
   }
 
-  Dictionary new_dictionary(size_t column, const Tallies& tallies) const {
-    const CategoryOptions& options = *columns_[column].categories();
-    std::map<std::string_view, int64_t> counts;
+  Dictionary dictionary_of(size_t column, const std::vector<std::vector<ColumnTally>>& tallies,
+                           const StateDict* saved) const {
+    if (!columns_[column].has_dictionary()) return {};
 
-    for (const std::vector<ColumnTally>& of_file : tallies) {
-      for (const auto& [name, category] : of_file[column].categories) {
-        counts[name] += category.count;
-      }
-    }
-
-    // These are there even if no row needs them, since a row of another file may.
-    for (const std::optional<std::string>* name : {&options.gap, &options.unknown}) {
-      if (*name) counts[**name] = INT64_MAX;
-    }
-
-    std::vector<std::string> names;
-    for (const auto& [name, count] : counts) {
-      if (count >= options.min_count) names.emplace_back(name);
-    }
-    if (!options.verbatim) check_spellings(column, names, tallies);
-    return Dictionary(std::move(names));
-  }
-
-  void check_spellings(size_t column, const std::vector<std::string>& names, const Tallies& tallies) const {
-    const auto place_of = [&](const std::string& name) {
-      for (size_t file = 0; file < files_.size(); ++file) {
-        const auto& categories = tallies[file][column].categories;
-        if (categories.contains(name)) return text(files_[file]->path(), ":", categories.at(name).first_line);
-      }
-      return std::string("the options");
-    };
-    TextMap<const std::string*> by_plain_form;
-
-    for (const std::string& name : names) {
-      std::string plain = case_folded(name);
-      if (plain.size() > 1 && plain.ends_with('.')) plain.pop_back();
-
-      if (const auto [other, is_new] = by_plain_form.emplace(std::move(plain), &name); !is_new) {
-        fail(place_of(name), ": ", files_.front()->layout().cell_text(column, name), ", but ",
-             excerpt(*other->second), " in ", place_of(*other->second),
-             "; spell them alike, or set the option verbatim if they are two categories");
-      }
-    }
-  }
-
-  Dictionary saved_dictionary(const StateDict& saved, size_t column, const Tallies& tallies) const {
-    const std::string key = key_of(column);
-    auto names = saved.tensors.contains(key) ? texts_in_tensor(saved.at(key)) : std::nullopt;
-    if (!names) fail(files_.front()->path(), ": the saved dictionaries have none for '", key, "'");
-
-    Dictionary dictionary(std::move(*names));
-    const CategoryOptions& options = *columns_[column].categories();
-
-    if (options.unknown && !dictionary.find(*options.unknown)) {
-      fail("table: the saved dictionary of '", key, "' lacks the category for unknown ones, ",
-           excerpt(*options.unknown));
-    }
-
-    // pandas writes all integers of a column with ".0" if that has a gap.
-    const auto has_in_other_form = [&](const std::string& name) {
-      return !options.verbatim &&
-             dictionary.find(name.ends_with(".0") ? name.substr(0, name.size() - 2) : name + ".0");
-    };
-
+    FoundCategories found = {column, *columns_[column].categories()};
     for (size_t file = 0; file < files_.size(); ++file) {
-      std::map<int64_t, std::string> refused;  // by line
-      for (const auto& [name, category] : tallies[file][column].categories) {
-        if (!dictionary.find(name) && (!options.unknown || has_in_other_form(name)))
-          refused[category.first_line] = name;
-      }
-      if (refused.empty()) continue;
-
-      const auto& [line, name] = *refused.begin();
-      fail(files_[file]->path(), ":", line, ": ", files_[file]->layout().cell_text(column, name),
-           ", which the saved dictionary ",
-           has_in_other_form(name)
-               ? "has only with or without '.0'; write the numbers alike, or set the option verbatim"
-               : "lacks; give both tables the option unknown");
+      found.files.push_back({*files_[file], tallies[file][column].categories});
     }
-    return dictionary;
+    return saved ? found.checked_against(*saved, key_of(column)) : found.new_dictionary();
   }
 
   std::vector<Field> sample_fields(int64_t rows) const {

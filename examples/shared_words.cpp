@@ -101,7 +101,10 @@ double train(const dist::Group& world, const Task& task, uint64_t seed, bool sha
 int main(int argc, char** argv) try {
   const dist::Group world =
       dist::init({.ranks = dist::has_launcher() ? 0 : std::max(cuda_device_count(), 2)});
-  const auto number = [&](int place, int64_t usual) { return argc > place ? std::stol(argv[place]) : usual; };
+  if (world.size() < 2) throw Error("two teams need at least two ranks");
+
+  const int64_t steps = argc > 2 ? std::stol(argv[2]) : 6000;
+  const int64_t labels = argc > 3 ? std::stol(argv[3]) : 2000;
 
   const data::Corpus corpus = argc > 1 && *argv[1] != '\0' ? data::Corpus(argv[1], {.labelled = true})
                                                            : data::Corpus(examples::read_wordnet());
@@ -113,9 +116,8 @@ int main(int argc, char** argv) try {
       data::random_split(data::from_texts(corpus, words, {.length = length}), corpus.size() / 10);
 
   for (const uint64_t seed : {0, 1, 2}) {
-    const data::Dataset labelled = data::random_split(texts, number(3, 2000), seed).chosen;
-    const Task task = {texts,          labelled, held_out, words.size(), std::ssize(corpus.classes()),
-                       number(2, 6000)};
+    const data::Dataset labelled = data::random_split(texts, labels, seed).chosen;
+    const Task task = {texts, labelled, held_out, words.size(), std::ssize(corpus.classes()), steps};
 
     const double apart = train(world, task, seed, false), shared = train(world, task, seed, true);
     if (world.rank() == 0)

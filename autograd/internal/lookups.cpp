@@ -72,7 +72,7 @@ RowTerms Lookup::terms(const Tensor& values) const {
           .bags = bag_of_slot};
 }
 
-void Lookups::operator()(Backward& pass) const {
+void give_rows(Backward& pass, std::span<const Lookup> all) {
   PooledVector<Tensor> grads(all.size());
   for (int i = 0; i < std::ssize(all); ++i) {
     if (pass.wants(i) && pass.has_grad(i)) grads[i] = pass.grad(i);

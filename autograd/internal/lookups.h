@@ -26,11 +26,14 @@ struct Lookup {
   RowTerms terms(const Tensor& values) const;
 };
 
+/// Gives the op's input i the gradient of its result i, as that of its lookup's rows.
+void give_rows(autograd::Backward& pass, std::span<const Lookup> all);
+
 /// The lookups of one op, which is one for each of its inputs and results, and the op's backward.
 struct Lookups {
   PooledVector<Lookup> all;
 
-  void operator()(autograd::Backward& pass) const;
+  void operator()(autograd::Backward& pass) const { give_rows(pass, all); }
 };
 
 /// Checks the lookups, and makes their ids contiguous.

@@ -1,6 +1,5 @@
 #include <cmath>
 #include <fstream>
-#include <random>
 
 #include "programs.h"
 
@@ -11,11 +10,12 @@ namespace {
 
 /// In Criteo's layout, with gaps. Most clicks go with an even number in the first category.
 std::string click_log(int rows) {
-  std::mt19937 random(1);
+  const Tensor drawn = Generator(1).integers({rows, 80}, 0, 60);
+  auto random = [next = drawn.data<int64_t>()]() mutable { return *next++; };
   std::string log;
 
   for (int row = 0; row < rows; ++row) {
-    const uint32_t first = random() % 20;
+    const int64_t first = random() % 20;
     log += (first % 2 == 0) == (random() % 10 > 0) ? "1" : "0";
 
     for (int column = 0; column < 39; ++column) {

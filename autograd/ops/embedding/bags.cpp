@@ -62,11 +62,12 @@ struct WeightsToLearn {
 };
 
 /// The op's inputs are the tables, and then the weights that require grad.
-struct BagsBackward : Lookups {
+struct BagsBackward {
+  PooledVector<Lookup> all;
   PooledVector<WeightsToLearn> weights = {};
 
   void operator()(Backward& pass) const {
-    Lookups::operator()(pass);
+    give_rows(pass, all);
 
     for (int input = std::ssize(all); const WeightsToLearn& some : weights) {
       if (pass.wants(input) && pass.has_grad(some.lookup))
@@ -97,14 +98,14 @@ BagSpread spread_of(const Bags& bags, Lookup& lookup) {
 
 /// `results` has a place for each of `all_bags`.
 template <class Results>
-Results pool(Results results, std::span<const Bags> all_bags, TensorSpan tables,
-             const EmbeddingBagOptions& options) {
+Results pool_each(Results results, std::span<const Bags> all_bags, TensorSpan tables,
+                  const EmbeddingBagOptions& options) {
   PooledVector<Tensor> ids;
   for (const Bags& bags : all_bags) {
     ids.push_back(bags.ids);
   }
 
-  BagsBackward backward = {prepare_lookups(bag_op, ids, tables, {options.padding_id, options.sparse})};
+  BagsBackward backward = {prepare_lookups(bag_op, ids, tables, {options.padding_id, options.sparse}).all};
   PooledVector<Operand> inputs(tables.begin(), tables.end());
   PooledVector<BagSpread> spreads;
   PooledVector<PooledLookup> jobs(ids.size());
@@ -151,7 +152,7 @@ Results pool(Results results, std::span<const Bags> all_bags, TensorSpan tables,
 }  // namespace
 
 Tensor embedding_bag(const Bags& bags, const Tensor& table, const EmbeddingBagOptions& options) {
-  return pool(Tensor(), {&bags, 1}, {&table, 1}, options);
+  return pool_each(Tensor(), {&bags, 1}, {&table, 1}, options);
 }
 
 Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagOptions& options) {
@@ -161,7 +162,7 @@ Tensor embedding_bag(const Tensor& ids, const Tensor& table, const EmbeddingBagO
 template <class>
 std::vector<Tensor> embedding_bag(const std::vector<Bags>& bags, const std::vector<Tensor>& tables,
                                   const EmbeddingBagOptions& options) {
-  return pool(std::vector<Tensor>(bags.size()), bags, tables, options);
+  return pool_each(std::vector<Tensor>(bags.size()), bags, tables, options);
 }
 
 template std::vector<Tensor> embedding_bag(const std::vector<Bags>&, const std::vector<Tensor>&,
@@ -173,7 +174,7 @@ std::vector<Tensor> embedding_bag(const std::vector<Tensor>& ids, const std::vec
   for (const Tensor& some : ids) {
     bags.push_back({.ids = some});
   }
-  return pool(std::vector<Tensor>(bags.size()), bags, tables, options);
+  return pool_each(std::vector<Tensor>(bags.size()), bags, tables, options);
 }
 
 }  // namespace tandem
