@@ -101,8 +101,8 @@ struct DatasetSplit {
   Dataset chosen;
 };
 
-/// Chooses `count` samples at random, one from each of as many equal stretches, so a sorted file gives every
-/// class its share. Both parts keep their order, and stay on disk if `dataset` does.
+/// Chooses `count` samples at random. The smaller part has one from each of as many equal stretches, so a
+/// sorted file gives every class its share. Both parts keep their order, and stay on disk if `dataset` does.
 DatasetSplit random_split(const Dataset& dataset, int64_t count, uint64_t seed = 0);
 
 }  // namespace tandem::data

@@ -15,24 +15,24 @@ struct SplitPart {
   int64_t whole;
   int64_t stretches;
   uint64_t seed;
-  bool is_chosen;
+  bool is_drawn;  ///< It has the sample that is drawn from each stretch, and not the others.
 
-  int64_t size() const { return is_chosen ? stretches : whole - stretches; }
+  int64_t size() const { return is_drawn ? stretches : whole - stretches; }
 
   /// The number that a sample has in the whole dataset. It rises with `index`.
   int64_t operator()(int64_t index) const {
-    if (is_chosen) return chosen_in(index);
+    if (is_drawn) return drawn_from(index);
     if (stretches == 0) return index;
 
     const auto stretch = static_cast<int64_t>(((__int128_t{index} + 1) * stretches - 1) / size());
-    return index + stretch + (index + stretch >= chosen_in(stretch));
+    return index + stretch + (index + stretch >= drawn_from(stretch));
   }
 
   int64_t start_of(int64_t stretch) const {
     return static_cast<int64_t>(__int128_t{stretch} * whole / stretches);
   }
 
-  int64_t chosen_in(int64_t stretch) const {
+  int64_t drawn_from(int64_t stretch) const {
     constexpr uint64_t stream = 0x73706c6974;  // apart from those of a loader with the same seed
 
     const RandomBlock random = philox(seed, stretch, stream);
@@ -112,7 +112,12 @@ DatasetSplit random_split(const Dataset& dataset, int64_t count, uint64_t seed) 
   const int64_t size = dataset.size();
   if (count < 0 || count > size) fail("random_split: cannot choose ", count, " of ", size, " samples");
 
-  return {part_of(dataset, {size, count, seed, false}), part_of(dataset, {size, count, seed, true})};
+  // The larger part would have stretches of one sample, which leave nothing to chance.
+  const int64_t stretches = std::min(count, size - count);
+  const bool draws_chosen = stretches == count;
+
+  return {part_of(dataset, {size, stretches, seed, !draws_chosen}),
+          part_of(dataset, {size, stretches, seed, draws_chosen})};
 }
 
 }  // namespace tandem::data

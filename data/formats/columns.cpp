@@ -6,23 +6,29 @@
 
 namespace tandem::detail {
 
-size_t find_column(const data::Column& column, const std::vector<std::string>& names, size_t width,
-                   const std::string& place) {
+ColumnFinder::ColumnFinder(const std::vector<std::string>& names, size_t width, std::string place)
+    : names_(names), width_(width), place_(std::move(place)) {
+  for (size_t column = 0; column < names.size(); ++column) {
+    by_name_.emplace(names[column], column);
+  }
+}
+
+size_t ColumnFinder::operator()(const data::Column& column) const {
   if (!column.name) {
-    if (column.number < 1 || static_cast<size_t>(column.number) > width) {
-      fail(place, ": there is no column ", column.number, "; they are numbered from 1 to ", width);
+    if (column.number < 1 || static_cast<size_t>(column.number) > width_) {
+      fail(place_, ": there is no column ", column.number, "; they are numbered from 1 to ", width_);
     }
     return column.number - 1;
   }
 
-  const auto found = std::ranges::find(names, *column.name);
-  if (found == names.end()) {
-    fail(place, ": there is no column ", excerpt(*column.name), "; the header has ", names_text(names));
+  const auto [found, end] = by_name_.equal_range(*column.name);
+  if (found == end) {
+    fail(place_, ": there is no column ", excerpt(*column.name), "; the header has ", names_text(names_));
   }
-  if (std::find(found + 1, names.end(), *found) != names.end()) {
-    fail(place, ": several columns are called ", excerpt(*found), "; choose one by its number");
+  if (std::next(found) != end) {
+    fail(place_, ": several columns are called ", excerpt(*column.name), "; choose one by its number");
   }
-  return found - names.begin();
+  return found->second;
 }
 
 std::string names_text(const std::vector<std::string>& names) {

@@ -227,10 +227,14 @@ class Finder {
   void choose_columns(const CsvLine* header) {
     const CsvLine& first_line = header != nullptr ? *header : *rows_[0];
 
-    for (const data::Column& column : options_.columns) {
-      layout_.columns.push_back(find_column(column, names_, layout_.end, place(first_line)));
+    if (options_.columns.empty()) {
+      choose_all_columns(first_line);
+    } else {
+      const ColumnFinder find_column(names_, layout_.end, place(first_line));
+      for (const data::Column& column : options_.columns) {
+        layout_.columns.push_back(find_column(column));
+      }
     }
-    if (options_.columns.empty()) choose_all_columns(first_line);
 
     // The numbers that pandas puts over unnamed columns need not agree with another shard's names.
     if (header == nullptr || !(header->is_heading() || wants_header())) return;

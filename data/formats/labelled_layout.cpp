@@ -162,9 +162,7 @@ class LabelledFinder {
            "; choose the columns by their numbers");
     }
 
-    const auto find = [&](const data::Column& column) {
-      return find_column(column, names, width, place(first));
-    };
+    const ColumnFinder find(names, width, place(first));
     const size_t label =
         options_.label_column ? find(*options_.label_column) : find(*options_.text_column) == 0;
 

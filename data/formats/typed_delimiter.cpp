@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include <tandem/data/formats/typed_delimiter.h>
 
@@ -25,9 +26,16 @@ size_t fitness(CsvLines lines, TypedColumns columns) {
 
 }  // namespace
 
+bool asks_by_name(TypedColumns columns) {
+  return std::ranges::any_of(columns, [](const TypedColumn& typed) { return typed.column.name.has_value(); });
+}
+
 bool has_all_names(const CsvLine& line, TypedColumns columns) {
+  if (!asks_by_name(columns)) return true;
+
+  const std::unordered_set<std::string_view> cells(line.cells.begin(), line.cells.end());
   return std::ranges::all_of(columns, [&](const TypedColumn& typed) {
-    return !typed.column.name || std::ranges::count(line.cells, *typed.column.name) > 0;
+    return !typed.column.name || cells.contains(*typed.column.name);
   });
 }
 

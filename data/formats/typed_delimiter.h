@@ -9,6 +9,8 @@ namespace tandem::detail {
 
 using TypedColumns = std::span<const TypedColumn>;
 
+bool asks_by_name(TypedColumns columns);
+
 /// Of the columns that are chosen by name.
 bool has_all_names(const CsvLine& line, TypedColumns columns);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include <tandem/data/formats/columns.h>
 #include <tandem/data/formats/csv_doubts.h>
@@ -9,10 +10,6 @@
 
 namespace tandem::detail {
 namespace {
-
-bool asks_by_name(TypedColumns columns) {
-  return std::ranges::any_of(columns, [](const TypedColumn& typed) { return typed.column.name.has_value(); });
-}
 
 class TypedFinder {
  public:
@@ -37,9 +34,9 @@ class TypedFinder {
     std::vector<std::string> names;
 
     // A column that is missing says more than a doubt about the header would.
+    const ColumnFinder find_by_number(names, std::max(width_, first.cells.size()), first_place);
     for (const TypedColumn& typed : columns_) {
-      if (!typed.column.name)
-        find_column(typed.column, {}, std::max(width_, first.cells.size()), first_place);
+      if (!typed.column.name) find_by_number(typed.column);
     }
 
     if (options_.header.value_or(false) || asks_by_name(columns_) ||
@@ -53,6 +50,7 @@ class TypedFinder {
     layout.first_row = first_row(names.empty() ? nullptr : &first);
     layout.end = width_;
 
+    const ColumnFinder find_column(names, width_, first_place);
     for (const TypedColumn& typed : columns_) {
       if (!typed.column.name && !options_.row_names && !names.empty() &&
           (names[0].empty() || names[0] == "Unnamed: 0")) {
@@ -61,8 +59,7 @@ class TypedFinder {
              "row_names to true to number the columns after it, or to false");
       }
 
-      const size_t column =
-          find_column(typed.column.name ? typed.column : number_in_file(typed), names, width_, first_place);
+      const size_t column = find_column(typed.column.name ? typed.column : number_in_file(typed));
       layout.columns.push_back(column);
       if (!names.empty()) layout.names.push_back(names[column]);
     }
@@ -106,12 +103,6 @@ class TypedFinder {
     return typed.column.number + (options_.row_names == true);
   }
 
-  const TypedColumn* chosen(size_t column) const {
-    const auto found = std::ranges::find_if(
-        columns_, [&](const TypedColumn& typed) { return number_in_file(typed) == column + 1; });
-    return found == columns_.end() ? nullptr : &*found;
-  }
-
   static std::string_view cell_of(const CsvLine* line, size_t column) {
     return column < line->cells.size() ? line->cells[column] : std::string_view();
   }
@@ -126,14 +117,18 @@ class TypedFinder {
     };
     constexpr int64_t telling_numbers = 3;
 
+    std::set<size_t> read_as_numbers;
+    for (const TypedColumn& typed : columns_) {
+      if (typed.categories() == nullptr) read_as_numbers.insert(number_in_file(typed));
+    }
+
     for (size_t column = 0; column < width_; ++column) {
       const auto cell = [column](const CsvLine* line) { return cell_of(line, column); };
       if (!is_text(cell(lines.front())) || looks_like_value(cell(lines.front())) ||
           is_empty_list(cell(lines.front())))
         continue;
 
-      const TypedColumn* typed = chosen(column);
-      if (typed != nullptr && typed->categories() == nullptr) return true;
+      if (read_as_numbers.contains(column + 1)) return true;
 
       // One code with a letter in it may stand among others without.
       const bool may_be_code = has_digit(cell(lines.front()));
@@ -148,12 +143,13 @@ class TypedFinder {
 
   /// One name may be a value too, as "word" is in a list of words.
   bool most_first_cells_recur() const {
+    std::vector<const CsvLine*> others(lines_.begin(), lines_.end());
+    std::erase_if(others, [&](const CsvLine* line) { return line->text == lines_[0]->text; });
     size_t recurring = 0;
 
     for (size_t column = 0; column < width_; ++column) {
-      recurring += std::ranges::any_of(lines_, [&](const CsvLine* line) {
-        return cell_of(line, column) == cell_of(lines_[0], column) && line->text != lines_[0]->text;
-      });
+      recurring += std::ranges::any_of(
+          others, [&](const CsvLine* line) { return cell_of(line, column) == cell_of(lines_[0], column); });
     }
     return 2 * recurring > width_;
   }

@@ -142,11 +142,15 @@ TEST_CASE("misused bags are errors") {
   CHECK_ERROR(data::Loader(unweighted, {}).next(), "has weights, but a bag of 2 ids comes with 0");
 }
 
-TEST_CASE("a random split has each sample once, and one of each stretch is chosen") {
-  for (const auto& [size, count] : {std::pair{150, 15}, {101, 37}, {10, 9}, {7, 7}, {7, 0}, {40'000, 3}}) {
+TEST_CASE("a random split has each sample once, and its smaller part one of each stretch") {
+  for (const auto& [size, count] : {std::pair{150, 15}, {101, 37}, {10, 5}, {7, 1}, {7, 0}, {40'000, 3}}) {
     CAPTURE(size);
     const auto [rest, chosen] = data::random_split(numbered_bags(size), count, 5);
     std::vector<int64_t> all = first_field_of(chosen);
+
+    const data::DatasetSplit opposite = data::random_split(numbered_bags(size), size - count, 5);
+    CHECK(opposite.chosen.size() == size - count);
+    CHECK(first_field_of(2 * count < size ? opposite.rest : opposite.chosen) == all);
 
     for (int64_t stretch = 0; stretch < count; ++stretch) {
       CHECK(all.at(stretch) >= stretch * size / count);

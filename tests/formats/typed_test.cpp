@@ -251,3 +251,19 @@ TEST_CASE("shards share their dictionaries, and are streamed from a cached index
   CHECK(data::Table(folder.path("part-*"), {data::integers("id")}).dataset().size() == 1);
   CHECK_ERROR(data::Table(folder.path(), {data::integers(1)}), "day_0 may be a table too");
 }
+
+TEST_CASE("a table as wide as a genome's has its columns chosen by name, in any order") {
+  constexpr int64_t width = 30'000;
+  std::string header = "id", row = "first";
+  std::vector<data::Column> backwards;
+
+  for (int64_t column = 0; column < width; ++column) {
+    header += ",gene" + std::to_string(column);
+    row += "," + std::to_string(width - 1 - column);
+    backwards.emplace_back("gene" + std::to_string(width - 1 - column));
+  }
+
+  CHECK_EQUAL(typed_rows(header + "\n" + row + "\n", {data::integers(backwards)})[0][0], arange(width));
+  CHECK_ERROR(typed_rows(header + ",gene7\n" + row + ",0\n", {data::integers(backwards)}),
+              "several columns are called 'gene7'");
+}
