@@ -153,11 +153,11 @@ class TypedFiles {
 
     for (size_t column = 0; const TableField& field : fields_) {
       const int64_t count = std::ssize(field.columns.list);
-      Field& own = all.emplace_back(field.columns.is_single ? Shape{} : Shape{count},
-                                    field.kind == TableField::Kind::floats ? DType::float32 : DType::int64);
+      all.push_back({field.columns.is_single ? Shape{} : Shape{count},
+                     field.kind == TableField::Kind::floats ? DType::float32 : DType::int64});
 
       if (field.kind == TableField::Kind::lists)
-        own.bags = {field.lists.has_weights, (items_[column] + rows - 1) / rows};
+        all.back().bags = {field.lists.has_weights, (items_[column] + rows - 1) / rows};
       column += count;
     }
     return all;

@@ -108,8 +108,8 @@ struct Vocabulary::Table {
 };
 
 Vocabulary::Vocabulary(WordList list, const std::string& source) {
-  auto table = std::make_shared<Table>(Dictionary(std::move(list.words)), std::move(list.counts),
-                                       list.unknown_id, list.end_id);
+  auto table = std::make_shared<Table>(
+      Table{Dictionary(std::move(list.words)), std::move(list.counts), list.unknown_id, list.end_id});
   const std::vector<std::string>& words = table->words.texts();
 
   for (int64_t id = 1; id < std::ssize(words); ++id) {

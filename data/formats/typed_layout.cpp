@@ -42,6 +42,7 @@ class TypedFinder {
     if (options_.header.value_or(false) || asks_by_name(columns_) ||
         (!options_.header && starts_with_header())) {
       names = names_in(first);
+      width_ = names.size();
       layout.header = without_padding(first.text);
       lines_ = lines_.subspan(1);
     }
@@ -172,7 +173,7 @@ class TypedFinder {
   }
 
   /// One for each cell of a row.
-  std::vector<std::string> names_in(const CsvLine& header) {
+  std::vector<std::string> names_in(const CsvLine& header) const {
     const CsvLines rows = lines_.subspan(1);
     std::vector<std::string> names(header.cells.begin(), header.cells.end());
     if (rows.empty()) return names;
@@ -193,7 +194,6 @@ class TypedFinder {
     while (names.size() > 1 && names.back().empty() && names.size() > usual(rows, &Cells::size)) {
       names.pop_back();
     }
-    width_ = names.size();
     return names;
   }
 

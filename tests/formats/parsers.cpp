@@ -11,8 +11,11 @@
 #include <tandem/data/corpus.h>
 #include <tandem/data/formats/formats.h>
 #include <tandem/data/formats/marks.h>
+#include <tandem/data/loader.h>
 #include <tandem/data/npy.h>
+#include <tandem/data/table.h>
 #include <tandem/data/vocabulary.h>
+#include <tandem/data/word_vectors.h>
 
 #include "writers.h"
 

@@ -250,6 +250,10 @@ TEST_CASE("shards share their dictionaries, and are streamed from a cached index
   folder.write("part-1.csv", "id\n7\n");
   CHECK(data::Table(folder.path("part-*"), {data::integers("id")}).dataset().size() == 1);
   CHECK_ERROR(data::Table(folder.path(), {data::integers(1)}), "day_0 may be a table too");
+
+  // Its titles are wider than the header that ends it.
+  CHECK_ERROR(typed_rows("Clicks,,,\nToday,,,\nid,x\n", {data::integers({"id", 4})}),
+              "rows.csv:3: there is no column 4; they are numbered from 1 to 2");
 }
 
 TEST_CASE("a table as wide as a genome's has its columns chosen by name, in any order") {
