@@ -115,6 +115,14 @@ void read_typed_table(const std::string& path) {
           "each category has a row");
 }
 
+void read_named_columns(const std::string& path) {
+  const data::Table table(path, {data::integers("id", {.gap = 0}), data::lists("tags")});
+  const int64_t size = table.dataset().size();
+
+  const data::Batch rows = data::Loader(table.dataset(), {.batch_size = size, .shuffle = false}).next();
+  require(rows.size() == size && rows.bags(1).offsets.numel() == size, "each row has a bag");
+}
+
 void read_word_vectors(const std::string& path) {
   const auto [words, table] = data::read_vectors(path);
   require(table.size(0) == words.size() && table.nbytes() <= 8 * FileContents(path).size(),
@@ -178,6 +186,7 @@ std::vector<Parser> make_parsers() {
       {"typed",
        {"id,x,city,tags\n1,2.5,\"Rome, IT\",a:1|b:2\n2,,,\n", "1\t2\t3\t[a:1]\n4\t\tx\t\n"},
        read_typed_table},
+      {"named", {"Films\ntags,x,id\n3 4,a,1\n\"[5, 6]\",b,\n", "id\ttags\n1\t2|3\n"}, read_named_columns},
       {"vectors",
        {"2 2\na 0.5 1\nb 2 3e-05\n", "a 1 2\n. . 3 4\n", std::string("2 1\na \0\0\0?\nb \0\0\0@", 17)},
        read_word_vectors},
