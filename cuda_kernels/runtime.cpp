@@ -84,7 +84,6 @@ void CudaRuntime::download(const Tensor& destination, const Tensor& source) {
     return synchronize();
   }
 
-  constexpr int64_t piece_bytes = 4 << 20;
   const Tensor piece = empty({std::min(total, piece_bytes)}, {.dtype = DType::uint8, .pinned = true});
 
   for (int64_t offset = 0; offset < total; offset += piece_bytes) {

@@ -6,9 +6,6 @@
 namespace tandem::detail::cuda {
 namespace {
 
-/// The GPU copies one piece of a large tensor while the host stages the next.
-constexpr int64_t piece_bytes = 4 << 20;
-
 /// Pinned memory cannot be swapped out, so a host that is this far ahead waits after all.
 constexpr int64_t max_staged_bytes = 256 << 20;
 
@@ -24,6 +21,7 @@ void Uploader::upload(const Tensor& destination, const Tensor& source) {
     return queue(to, source);
   }
 
+  // The GPU copies one piece while the host stages the next.
   for (int64_t offset = 0; offset < source.nbytes(); offset += piece_bytes) {
     make_room();
 

@@ -9,6 +9,9 @@
 
 namespace tandem::detail::cuda {
 
+/// Pageable memory goes to and from a GPU through pinned pieces of this size.
+inline constexpr int64_t piece_bytes = 4 << 20;
+
 /// Copies from the host to one GPU without waiting for it. CUDA's own copy from pageable memory may wait, so
 /// such data is staged in pinned memory first. Thread-safe.
 class Uploader {

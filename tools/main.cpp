@@ -3,7 +3,6 @@
 
 #include <climits>
 #include <cstdio>
-#include <cstdlib>
 #include <functional>
 #include <map>
 
@@ -11,7 +10,10 @@
 
 #include <tandem/core/internal/cause.h>
 #include <tandem/core/internal/descriptors.h>
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/distributed/launch/children.h>
+#include <tandem/distributed/launch/world.h>
 
 #include "demo.h"
 #include "doctor/doctor.h"
@@ -21,8 +23,6 @@
 
 namespace tandem::tools {
 namespace {
-
-constexpr int bad_usage_status = 2;
 
 /// What to do once the command line has been read.
 using Action = std::function<int()>;
@@ -78,8 +78,8 @@ std::vector<std::string> take_defaults_from_variables(CLI::App& command) {
                                        {"--master-port", "PET_MASTER_PORT"},
                                        {"--max-restarts", "PET_MAX_RESTARTS"}}) {
     CLI::Option& option = *command.get_option(flag);
-    const char* value = std::getenv(variable);
-    if (!option.empty() || value == nullptr || *value == '\0') continue;
+    const std::string value = detail::environment_variable(variable);
+    if (!option.empty() || value.empty()) continue;
 
     try {
       option.add_result(value)->run_callback();
@@ -110,11 +110,12 @@ Action add_run(CLI::App& command, std::vector<std::string> program) {
   };
 
   // The second spellings are those of older scripts for torchrun.
-  add_number("--nproc-per-node,--nproc_per_node", options->ranks_per_node, 1, 256,
+  add_number("--nproc-per-node,--nproc_per_node", options->ranks_per_node, 1, detail::most_children,
              "Ranks on each machine, or gpu, cpu or auto (required)")
       ->transform(ranks_in_digits);
-  add_number("--nnodes", options->nodes, 1, 65536, "Machines (default: 1)");
-  add_number("--node-rank,--node_rank", options->node, 0, 65535, "This machine's number (default: 0)");
+  add_number("--nnodes", options->nodes, 1, detail::most_ranks, "Machines (default: 1)");
+  add_number("--node-rank,--node_rank", options->node, 0, detail::most_ranks - 1,
+             "This machine's number (default: 0)");
   command.add_option("--master-addr,--master_addr", options->master_address, "Node 0's name or address")
       ->type_name("HOST");
   add_number("--master-port,--master_port", options->master_port, 1, 65535,

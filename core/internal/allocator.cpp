@@ -1,24 +1,12 @@
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
-#include <string_view>
 
 #include <tandem/core/internal/allocator.h>
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/fail.h>
 
 namespace tandem::detail {
 namespace {
-
-/// Checkers of memory know only the system's blocks, so padding would hide an overrun from them.
-bool wants_exact_sizes() {
-  const char* given = std::getenv("TANDEM_EXACT_ALLOCATIONS");
-  const std::string_view value = given ? given : "";
-
-  if (!value.empty() && value != "0" && value != "1") {
-    fail("TANDEM_EXACT_ALLOCATIONS is '", value, "', but must be 0 or 1");
-  }
-  return value == "1";
-}
 
 /// Four classes to each doubling waste at most a fifth of a block. Past 64 MiB that would be too much.
 size_t size_class(size_t bytes) {
@@ -26,7 +14,8 @@ size_t size_class(size_t bytes) {
   constexpr size_t huge = size_t{64} << 20;
   constexpr size_t huge_step = size_t{2} << 20;
 
-  static const bool exact = wants_exact_sizes();
+  // Checkers of memory know only the system's blocks, so padding would hide an overrun from them.
+  static const bool exact = is_switched_on("TANDEM_EXACT_ALLOCATIONS", /*by_default=*/false);
   if (exact) return bytes;
 
   const size_t step = bytes >= huge ? huge_step : std::max(smallest_step, std::bit_floor(bytes) / 4);

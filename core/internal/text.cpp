@@ -66,8 +66,7 @@ std::string bytes_text(int64_t bytes) {
 
 std::string overflow_message() {
   return "ids were changed on the GPU without Tandem's knowledge, and now need more rows than were counted; "
-         "a "
-         "kernel that writes a tensor must take its address from mutable_data";
+         "a kernel that writes a tensor must take its address from mutable_data";
 }
 
 std::string bad_id_message(int64_t id, int64_t table_rows) {

@@ -10,6 +10,7 @@ tandem_module(comm USES launch HEADERS captured_step.h group.h init.h SOURCES
   group.cpp
   group_impl.cpp
   init.cpp
+  neighbours.cpp
   host/collectives.cpp
   host/exchange.cpp
   host/gloo_link.cpp

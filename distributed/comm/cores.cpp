@@ -3,11 +3,12 @@
 
 #include <sched.h>
 
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/gpus.h>
 #include <tandem/core/internal/nvml.h>
 #include <tandem/core/settings.h>
 #include <tandem/distributed/comm/cores.h>
-#include <tandem/distributed/comm/devices.h>
+#include <tandem/distributed/comm/neighbours.h>
 
 namespace tandem::detail {
 namespace {
@@ -44,7 +45,8 @@ bool is_bound() {
 }
 
 cpu_set_t cores_to_take(Device device) {
-  if (!is_switched_on("TANDEM_NUMA_BINDING") || device.is_cpu() || is_bound()) return own_cores();
+  const bool is_wanted = is_switched_on("TANDEM_NUMA_BINDING", /*by_default=*/true);
+  if (!is_wanted || device.is_cpu() || is_bound()) return own_cores();
 
   const std::optional<nvml::Gpu> gpu = nvml::Gpu::at_bus_id(gpu_info(device).bus_id);
   const std::optional<cpu_set_t> near = gpu ? gpu->near_cores() : std::nullopt;

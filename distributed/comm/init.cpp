@@ -13,6 +13,7 @@
 #include <tandem/distributed/comm/devices.h>
 #include <tandem/distributed/comm/nccl/choice.h>
 #include <tandem/distributed/comm/nccl/nccl.h>
+#include <tandem/distributed/comm/neighbours.h>
 #include <tandem/distributed/comm/session.h>
 #include <tandem/distributed/init.h>
 #include <tandem/distributed/launch/children.h>

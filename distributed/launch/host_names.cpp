@@ -4,11 +4,11 @@
 
 #include <sys/wait.h>
 
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/launch/host_names.h>
 #include <tandem/distributed/launch/process.h>
 #include <tandem/distributed/launch/store/socket.h>
-#include <tandem/distributed/launch/world.h>
 
 namespace tandem::detail {
 namespace {

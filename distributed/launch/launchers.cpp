@@ -4,6 +4,7 @@
 #include <climits>
 #include <numeric>
 
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/launch/store/socket.h>
 #include <tandem/distributed/launch/world.h>

@@ -2,6 +2,7 @@
 #include <random>
 #include <sstream>
 
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/launch/store/socket.h>
 #include <tandem/distributed/launch/world.h>
@@ -44,11 +45,6 @@ std::string variable_for(const World& world) {
 std::string new_job_name() {
   std::random_device entropy;
   return text(entropy(), "-", entropy());
-}
-
-std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
 }
 
 }  // namespace tandem::detail

@@ -46,7 +46,4 @@ std::string variable_for(const World& world);
 /// A name that no other job has.
 std::string new_job_name();
 
-/// Empty if it is not set.
-std::string environment_variable(const char* name);
-
 }  // namespace tandem::detail

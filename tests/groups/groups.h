@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include <tandem/core/internal/environment.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/launch/world.h>
 

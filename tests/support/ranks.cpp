@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include <tandem/distributed/launch/world.h>
+#include <tandem/core/internal/environment.h>
 
 #include "process.h"
 

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <utility>
 
+#include <tandem/core/internal/environment.h>
 #include <tandem/distributed/init.h>
-#include <tandem/distributed/launch/world.h>
 
 #include "show.h"
 

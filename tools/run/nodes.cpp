@@ -4,6 +4,7 @@
 #include <sstream>
 #include <thread>
 
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/launch/host_names.h>
 #include <tandem/distributed/launch/ranks_text.h>

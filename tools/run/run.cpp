@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/settings.h>
 #include <tandem/distributed/launch/lifeline.h>
@@ -20,7 +21,6 @@ namespace {
 
 using namespace detail;
 
-constexpr int bad_usage_status = 2;
 constexpr int no_program_status = 127;
 
 /// Empty if there is none.

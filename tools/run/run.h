@@ -5,6 +5,8 @@
 
 namespace tandem::tools {
 
+inline constexpr int bad_usage_status = 2;
+
 struct RunOptions {
   std::vector<std::string> command;  ///< The program and its arguments.
 

@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <tandem/core/internal/environment.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/gpus.h>
 #include <tandem/core/internal/nvml.h>
 #include <tandem/distributed/comm/call.h>
-#include <tandem/distributed/comm/devices.h>
 #include <tandem/distributed/comm/nccl/choice.h>
 #include <tandem/distributed/comm/nccl/nccl.h>
+#include <tandem/distributed/comm/neighbours.h>
 #include <tandem/distributed/launch/ranks_text.h>
 
 namespace tandem::detail {
@@ -28,10 +29,11 @@ void pose_as_separate_host(int rank) {
   }
 }
 
-/// This rank's GPU as NCCL tells GPUs apart.
+/// This rank's GPU as NCCL tells GPUs apart, however each process numbers them.
 std::string seat_of(Device device) {
   const std::string posed_host = environment_variable("NCCL_HOSTID");
-  return text(gpu_identity(device), " of host ", posed_host.empty() ? host_identity() : posed_host);
+  return text("the GPU at ", gpu_info(device).bus_id, " of host ",
+              posed_host.empty() ? host_identity() : posed_host);
 }
 
 bool all_equal(const std::vector<std::string>& texts) {

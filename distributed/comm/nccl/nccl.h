@@ -22,9 +22,6 @@ bool is_built_with_nccl();
 /// Empty unless the NCCL that this process has loaded is too old to use.
 std::string why_nccl_is_too_old();
 
-/// Tells one GPU of a machine from the others, however each process numbers them.
-std::string gpu_identity(Device device);
-
 std::unique_ptr<Transport> open_nccl(const NcclSetup& setup);
 
 }  // namespace tandem::detail

@@ -11,10 +11,6 @@ std::string why_nccl_is_too_old() {
   return "";
 }
 
-std::string gpu_identity(Device device) {
-  return to_string(device);
-}
-
 std::unique_ptr<Transport> open_nccl(const NcclSetup&) {
   fail("dist::init: this build has no NCCL");
 }

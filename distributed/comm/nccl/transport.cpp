@@ -2,7 +2,6 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
-#include <tandem/core/internal/gpus.h>
 #include <tandem/core/internal/waits.h>
 #include <tandem/distributed/comm/nccl/bundles.h>
 #include <tandem/distributed/comm/nccl/check.h>
@@ -288,10 +287,6 @@ std::string why_nccl_is_too_old() {
   const int unit = version < 10000 ? 1000 : 10000;
   return text("NCCL ", version / unit, ".", version % unit / 100, ".", version % 100,
               " is loaded, but before 2.27.3 it can lose a send or hang");
-}
-
-std::string gpu_identity(Device device) {
-  return text("the GPU at ", gpu_info(device).bus_id);
 }
 
 std::unique_ptr<Transport> open_nccl(const NcclSetup& setup) {

@@ -24,8 +24,10 @@ enum class Opcode : uint8_t {
 inline constexpr uint32_t magic = 0x3C85F7CE;
 inline constexpr uint8_t yes = 0;
 inline constexpr uint8_t no = 1;
-inline constexpr uint8_t full =
-    2;  ///< For an introduction, in place of `yes`. A blob with the cause comes last.
+
+/// For an introduction, in place of `yes`. A blob with the cause comes last.
+inline constexpr uint8_t full = 2;
+
 inline constexpr size_t max_message_bytes = 1 << 20;
 inline constexpr size_t max_introduction_bytes = 4096;
 
