@@ -9,6 +9,7 @@
 #include <tandem/autograd/index_ops.h>
 #include <tandem/autograd/math_ops.h>
 #include <tandem/autograd/ops.h>
+#include <tandem/autograd/recompute.h>
 #include <tandem/autograd/record.h>
 #include <tandem/autograd/sampling.h>
 #include <tandem/core/external.h>

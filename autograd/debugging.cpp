@@ -5,6 +5,7 @@
 #include <tandem/autograd/internal/seed_weight.h>
 #include <tandem/autograd/math_ops.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem {
@@ -33,6 +34,8 @@ void autograd::retain_grad(const Tensor& tensor) {
 namespace detail {
 
 HookHandle add_gradient_hook(const Tensor& tensor, Hook hook) {
+  if (Journal::is_being_read()) return {};
+
   const Leaf* leaf = leaf_of(tensor);
   if (leaf && leaf->expects_rows()) Leaf::refuse_hooks_on_rows(tensor.shape());
 

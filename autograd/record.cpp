@@ -3,6 +3,7 @@
 
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/autograd/internal/node.h>
+#include <tandem/autograd/internal/recomputation.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
@@ -41,15 +42,20 @@ bool box_fits(const Shape& start, const Shape& box, const Shape& whole) {
 namespace autograd {
 
 Saved::Saved(Tensor tensor)
-    : tensor_(std::move(tensor)), version_(tensor_.defined() ? version_of(tensor_) : 0) {}
+    : tensor_(std::move(tensor)), version_(tensor_.defined() ? version_of(tensor_) : 0) {
+  if (Recomputation* run = Recomputation::current(); run && tensor_.defined())
+    slot_ = run->make_slot(std::move(tensor_));
+}
 
 const Tensor& Saved::operator*() const {
-  if (tensor_.defined() && version_of(tensor_) != version_) {
-    throw ChangedInPlace(text("tensor ", tensor_.shape(),
+  const Tensor& tensor = slot_ ? Recomputation::read(slot_) : tensor_;
+
+  if (tensor.defined() && version_of(tensor) != version_) {
+    throw ChangedInPlace(text("tensor ", tensor.shape(),
                               " was changed in place after it was saved for backward, ",
                               "as by an optimizer step between forward and backward"));
   }
-  return tensor_;
+  return tensor;
 }
 
 const Tensor& Backward::grad() const {
@@ -134,6 +140,8 @@ bool detail::must_record(std::span<const Operand> inputs) {
 // The node goes on a new handle. So it may save `result` without owning itself, and `result` may be an input.
 Tensor detail::attach(const char* name, const Tensor& result, std::span<const Operand> inputs,
                       std::unique_ptr<BackwardFunction> backward) {
+  Recomputation::note_op(name, inputs, backward->may_hold_tensors());
+
   Tensor tracked = result.detach();
   if (is_floating(result.dtype())) add_node(name, tracked, inputs, std::move(backward));
   return tracked;
@@ -141,6 +149,8 @@ Tensor detail::attach(const char* name, const Tensor& result, std::span<const Op
 
 void detail::attach(const char* name, std::span<Tensor> results, std::span<const Operand> inputs,
                     std::unique_ptr<BackwardFunction> backward) {
+  Recomputation::note_op(name, inputs, backward->may_hold_tensors());
+
   const auto first = std::ranges::find_if(results, &Tensor::defined);
   if (first == results.end()) return;
 

@@ -13,7 +13,8 @@
 
 namespace tandem::detail {
 class Node;
-}
+struct SavedSlot;
+}  // namespace tandem::detail
 
 // How ops join the graph, the library's and users' alike:
 //
@@ -25,7 +26,8 @@ class Node;
 //   }
 namespace tandem::autograd {
 
-/// A tensor kept for backward. Reading it throws if it was changed in place meanwhile.
+/// A tensor kept for backward. Reading it throws if it was changed in place meanwhile. Under `recompute`
+/// it is dropped, and made again when it is read.
 class Saved {
  public:
   Saved() = default;
@@ -37,6 +39,7 @@ class Saved {
  private:
   Tensor tensor_;
   uint64_t version_ = 0;
+  std::shared_ptr<detail::SavedSlot> slot_;  ///< In place of `tensor_`, under `recompute`.
 };
 
 /// An op's view of the backward pass. Inputs and outputs go by their position in the lists given to `record`.
@@ -83,6 +86,7 @@ class BackwardFunction {
  public:
   virtual ~BackwardFunction() = default;
   virtual void operator()(autograd::Backward& pass) = 0;
+  virtual bool may_hold_tensors() const = 0;
 
   // NOLINTNEXTLINE(misc-new-delete-overloads): only the sized delete can find the free list
   static void* operator new(size_t bytes) { return pooled_allocate(bytes); }
@@ -94,6 +98,7 @@ class BackwardClosure final : public BackwardFunction {
  public:
   explicit BackwardClosure(Function function) : function_(std::move(function)) {}
   void operator()(autograd::Backward& pass) override { function_(pass); }
+  bool may_hold_tensors() const override { return !std::is_trivially_destructible_v<Function>; }
 
  private:
   Function function_;

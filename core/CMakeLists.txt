@@ -28,6 +28,7 @@ tandem_module(core SOURCES
   internal/graph_cache.cpp
   internal/graph_inputs.cpp
   internal/host_mirror.cpp
+  internal/journal.cpp
   internal/parts.cpp
   internal/region.cpp
   internal/replay.cpp

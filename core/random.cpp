@@ -4,6 +4,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/state_check.h>
 #include <tandem/core/random.h>
 
@@ -15,7 +16,13 @@ namespace {
 
 Tensor draw(Shape shape, DType dtype, const Tensor& state, const Distribution& distribution) {
   Tensor values = empty(std::move(shape), {.dtype = dtype, .device = state.device()});
-  backend(state).random.draw(values, state, distribution);
+
+  // A rerun draws from a copy of the state that the first run found.
+  const Tensor before =
+      Journal::current() ? Journal::once("a random draw", [&] { return Journal::Note{state.clone()}; }).tensor
+                         : Tensor();
+
+  backend(state).random.draw(values, Journal::is_being_read() ? before.clone() : state, distribution);
   return values;
 }
 
@@ -44,7 +51,7 @@ Generator::Generator(uint64_t seed, Device device)
 }
 
 void Generator::seed(uint64_t seed) {
-  state_.copy_(tensor<int64_t>({static_cast<int64_t>(seed), 0}));
+  if (!Journal::is_being_read()) state_.copy_(tensor<int64_t>({static_cast<int64_t>(seed), 0}));
 }
 
 Tensor Generator::uniform(Shape shape, double low, double high) {

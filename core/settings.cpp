@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include <sched.h>
 
@@ -11,6 +12,7 @@ namespace {
 
 std::atomic<int> chosen_threads = 0;
 std::atomic<Precision> chosen_precision = Precision::float32;
+thread_local std::optional<Precision> scoped_precision;
 std::atomic<ProductKernel> chosen_kernel = ProductKernel::automatic;
 
 int usable_cores() {
@@ -39,7 +41,13 @@ void set_precision(Precision precision) {
 }
 
 Precision precision() {
-  return chosen_precision;
+  return scoped_precision.value_or(chosen_precision);
+}
+
+PrecisionScope::PrecisionScope(Precision precision) : outer_(std::exchange(scoped_precision, precision)) {}
+
+PrecisionScope::~PrecisionScope() {
+  scoped_precision = outer_;
 }
 
 void set_product_kernel(ProductKernel kernel) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 // Choices that hold for the whole process.
 namespace tandem {
 
@@ -16,7 +18,21 @@ enum class Precision {
 };
 
 void set_precision(Precision precision);
+
+/// That of this thread's innermost PrecisionScope, or else the process's.
 Precision precision();
+
+/// While one exists, ops on this thread have its precision. An op's backward has that of its forward.
+class PrecisionScope {
+ public:
+  explicit PrecisionScope(Precision precision);
+  ~PrecisionScope();
+  PrecisionScope(const PrecisionScope&) = delete;
+  PrecisionScope& operator=(const PrecisionScope&) = delete;
+
+ private:
+  std::optional<Precision> outer_;
+};
 
 /// Which code multiplies matrices on a GPU. A product that the chosen kernel cannot do falls to the rule.
 enum class ProductKernel {

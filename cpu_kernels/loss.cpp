@@ -1,3 +1,4 @@
+#include <tandem/core/internal/data_or_null.h>
 #include <tandem/core/internal/normalizers.h>
 
 #include "exponentials.h"
@@ -43,6 +44,36 @@ float shortfall(const T* values, int64_t classes, int64_t label, float largest, 
   return functors::weighted(1 - smoothing, of_label) + serial_sum(0, classes, terms);
 }
 
+struct RowLoss {
+  float loss;
+  Normalizer normalizer;
+};
+
+template <class T>
+RowLoss loss_of_row(const T* values, int64_t classes, int64_t label, bool ignored, float smoothing) {
+  const float largest = largest_of(values, classes);
+  const auto terms = [&](int64_t i, auto count) { return shifted_exp(values + i, count, largest); };
+  const float sum = serial_sum(0, classes, terms);
+  const float log_sum = std::log(sum);
+
+  return {ignored ? 0 : shortfall(values, classes, label, largest, smoothing) + log_sum,
+          Normalizer::of(largest, sum, log_sum)};
+}
+
+/// out = factor * (softmax - target). It may be `values`.
+template <class T>
+void slopes_of_row(T* out, const T* values, int64_t classes, int64_t label, Normalizer normalizer,
+                   float smoothing, float factor) {
+  const float other_target = smoothing / classes;
+  const float label_target = 1 - smoothing + other_target;
+
+  for_each_vector(0, classes, [&](int64_t i, auto count) {
+    const Floats softmax = normalizer.share * shifted_exp(values + i, count, normalizer.shift);
+    const Ints is_label = lane_numbers() == static_cast<int32_t>(std::clamp<int64_t>(label - i, -1, lanes));
+    store(out + i, factor * (softmax - (is_label ? splat(label_target) : splat(other_target))), count);
+  });
+}
+
 template <class T, class Label>
 void cross_entropy_forward(const CrossEntropy& loss, const T* logits, const Label* labels) {
   const int64_t rows = loss.logits.size(0);
@@ -53,15 +84,10 @@ void cross_entropy_forward(const CrossEntropy& loss, const T* logits, const Labe
 
   parallel_for(rows, transcendental_work * classes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      const T* values = logits + row * classes;
-      const float largest = largest_of(values, classes);
-      const auto terms = [&](int64_t i, auto count) { return shifted_exp(values + i, count, largest); };
-      const float sum = serial_sum(0, classes, terms);
-      const float log_sum = std::log(sum);
-
-      const bool ignored = labels[row] == loss.ignored_label;
-      losses[row] = ignored ? 0 : shortfall(values, classes, labels[row], largest, loss.smoothing) + log_sum;
-      normalizers[row] = Normalizer::of(largest, sum, log_sum);
+      const RowLoss result = loss_of_row(logits + row * classes, classes, labels[row],
+                                         labels[row] == loss.ignored_label, loss.smoothing);
+      losses[row] = result.loss;
+      normalizers[row] = result.normalizer;
     }
   });
 
@@ -79,27 +105,42 @@ void cross_entropy_slopes(T* slopes, const CrossEntropy& loss, const Label* labe
   const float weight = *loss.weight.data<float>();
   const float* grads = grad.data<float>();
   const int64_t grad_stride = grad.numel() == 1 ? 0 : 1;
-  const float other_target = loss.smoothing / classes;
-  const float label_target = 1 - loss.smoothing + other_target;
 
   parallel_for(loss.logits.size(0), transcendental_work * classes, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       T* out = slopes + row * classes;
       if (labels[row] == loss.ignored_label) {
         std::fill_n(out, classes, T(0));
+      } else {
+        slopes_of_row(out, logits + row * classes, classes, labels[row], normalizers[row], loss.smoothing,
+                      weight * grads[row * grad_stride]);
+      }
+    }
+  });
+}
+
+template <class T, class Label>
+void chunk_in_place(const LogitChunk& chunk, T* logits, const Label* labels) {
+  const int64_t rows = chunk.logits.size(0);
+  const int64_t classes = chunk.classes;
+  const float* factors = data_or_null<float>(chunk.factors);
+  auto* losses = chunk.losses.data<float>();
+  count_labels(labels, rows, classes, chunk.ignored_label);
+
+  parallel_for(rows, 2 * transcendental_work * classes, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      T* values = logits + row * chunk.logits.size(1);
+      if (labels[row] == chunk.ignored_label) {
+        losses[row] = 0;
+        std::fill_n(values, classes, T(0));
         continue;
       }
 
-      const float factor = weight * grads[row * grad_stride];
-      const Normalizer normalizer = normalizers[row];
-
-      for_each_vector(0, classes, [&](int64_t i, auto count) {
-        const Floats softmax =
-            normalizer.share * shifted_exp(logits + row * classes + i, count, normalizer.shift);
-        const Ints is_label =
-            lane_numbers() == static_cast<int32_t>(std::clamp<int64_t>(labels[row] - i, -1, lanes));
-        store(out + i, factor * (softmax - (is_label ? splat(label_target) : splat(other_target))), count);
-      });
+      const auto [loss, normalizer] = loss_of_row(values, classes, labels[row], false, chunk.smoothing);
+      losses[row] = loss;
+      if (chunk.makes_gradient)
+        slopes_of_row(values, values, classes, labels[row], normalizer, chunk.smoothing,
+                      factors ? factors[row] : 1);
     }
   });
 }
@@ -160,6 +201,16 @@ class Kernels final : public LossKernels {
                [&](const auto* labels) { cross_entropy_slopes(grad_input.data<T>(), loss, labels, grad); });
     });
   }
+
+  void cross_entropy_in_place(const LogitChunk& chunk) override {
+    with_floating_type(chunk.logits.dtype(), [&]<class T>(T) {
+      with_ids(chunk.labels,
+               [&](const auto* labels) { chunk_in_place(chunk, chunk.logits.data<T>(), labels); });
+    });
+  }
+
+  /// Each chunk's GEMMs pack the whole weight, which takes a few per cent at a thousand rows.
+  Chunking chunking() const override { return {.bytes = 256 << 20, .column_multiple = 1}; }
 };
 
 }  // namespace

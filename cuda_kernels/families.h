@@ -103,6 +103,8 @@ struct Losses final : Family<LossKernels> {
                  float scale) override;
   void pointwise_backward(PointwiseLoss loss, const Tensor& grad_input, const Tensor& input,
                           const Tensor& target, const Tensor& grad, float scale) override;
+  void cross_entropy_in_place(const LogitChunk& chunk) override;
+  Chunking chunking() const override;
   void cross_entropy(const CrossEntropy& loss) override;
   void cross_entropy_backward(const Tensor& grad_input, const CrossEntropy& loss,
                               const Tensor& grad) override;

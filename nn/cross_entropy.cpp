@@ -102,21 +102,24 @@ class WeightedLabels {
 /// For logits [N, classes], and any reduction but `batchmean`.
 Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options) {
   const TensorOptions float32 = {.device = logits.device()};
-  const CrossEntropy loss = {.logits = logits,
-                             .labels = labels,
-                             .ignored_label = options.ignore_index.value_or(no_id),
-                             .mean = options.reduction == Reduction::mean,
-                             .smoothing = static_cast<float>(options.label_smoothing),
-                             .losses = empty(labels.shape(), float32),
-                             .normalizers = empty({labels.numel(), 2}, float32),
-                             .weight = empty({}, float32),
-                             .total = empty({}, float32)};
+  CrossEntropy loss = {.logits = logits,
+                       .labels = labels,
+                       .ignored_label = options.ignore_index.value_or(no_id),
+                       .mean = options.reduction == Reduction::mean,
+                       .smoothing = static_cast<float>(options.label_smoothing),
+                       .losses = empty(labels.shape(), float32),
+                       .normalizers = empty({labels.numel(), 2}, float32),
+                       .weight = empty({}, float32),
+                       .total = empty({}, float32)};
   backend(logits).loss.cross_entropy(loss);
 
   const Tensor& result = options.reduction == Reduction::none ? loss.losses : loss.total;
+  const Saved saved_logits(std::exchange(loss.logits, {}));
+
   return record(
-      "cross_entropy", result, {loss.logits},
-      [loss = loss, logits = Saved(loss.logits), labels = Saved(loss.labels)](Backward& pass) mutable {
+      "cross_entropy", result, {logits},
+      [rest = loss, logits = saved_logits, labels = Saved(labels)](Backward& pass) {
+        CrossEntropy loss = rest;
         loss.logits = *logits;
         loss.labels = *labels;
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <tandem/autograd/recompute.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/kernels/reduce.h>
@@ -95,7 +96,7 @@ BatchNorm::BatchNorm(int64_t channels, const BatchNormOptions& options)
 Tensor BatchNorm::operator()(const Tensor& x) const {
   return observed(x, [&] {
     Tensor y = batch_norm(x, running_mean, running_var, weight, bias, is_training(), options_);
-    if (is_training() && x.numel() > 0) num_batches_tracked += 1;
+    if (is_training() && x.numel() > 0 && !is_recomputing()) num_batches_tracked += 1;
     return y;
   });
 }

@@ -57,6 +57,24 @@ struct CrossEntropyOptions {
 /// classes].
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options = {});
 
+/// The first three are those of `cross_entropy`.
+struct LinearCrossEntropyOptions {
+  Reduction reduction = Reduction::mean;
+  std::optional<int64_t> ignore_index = {};
+  double label_smoothing = 0;
+
+  OptionalTensor bias = {};  ///< [classes]
+
+  /// The tokens whose logits exist at a time. By default they take up to 1 GiB on a GPU, and 256 MiB on the
+  /// CPU.
+  std::optional<int64_t> chunk_size = {};
+};
+
+/// `cross_entropy(linear(x, weight, bias), labels)` without the whole logits, for x [..., width], weight
+/// [classes, width] and integer labels [...]. It makes the gradients at once, so evaluate under NoGrad.
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& labels,
+                            const LinearCrossEntropyOptions& options = {});
+
 struct NLLOptions {
   Reduction reduction = Reduction::mean;
   std::optional<int64_t> ignore_index = {};

@@ -13,6 +13,9 @@ class ModuleCall {
   ModuleCall(const ModuleCall&) = delete;
   ModuleCall& operator=(const ModuleCall&) = delete;
 
+  /// `output` after the hooks. The rerun of `recompute` calls none, and gets what they gave the first time.
+  static Tensor hooked(const Hooks& hooks, const Tensor& input, Tensor output);
+
  private:
   const ModulePlace* outer_;
 };
@@ -42,7 +45,7 @@ class Observable : public Module {
   template <class Work>
   Tensor observed(const Tensor& input, const Work& work) const {
     const detail::ModuleCall call(*this);
-    return forward_hooks_.any() ? forward_hooks_.run(input, work()) : work();
+    return detail::ModuleCall::hooked(forward_hooks_, input, work());
   }
 
  private:

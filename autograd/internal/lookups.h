@@ -2,6 +2,7 @@
 
 #include <tandem/autograd/internal/node.h>
 #include <tandem/autograd/ops.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/kernels/embedding.h>
 
 // What the ops that look rows up have in common: their checks, and the way that a table gets its gradient.
@@ -50,8 +51,13 @@ Results record_lookups(const char* op, Results results, std::span<const Operand>
   if (!must_record(inputs)) return results;
 
   PooledVector<Node::SparseLookup> announced;
-  for (int input = 0; const Lookup& lookup : backward.all) {
-    if (lookup.sparse) announced.push_back({input, *lookup.ids, lookup.padding_id});
+  for (int input = 0; Lookup & lookup : backward.all) {
+    if (lookup.sparse) {
+      // Backward needs these very ids, not recomputed ones.
+      const Journal::Open none(nullptr);
+      lookup.ids = autograd::Saved(*lookup.ids);
+      announced.push_back({input, *lookup.ids, lookup.padding_id});
+    }
     ++input;
   }
   const int tables = std::ssize(backward.all);

@@ -6,6 +6,7 @@
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/keep_graph.h>
 #include <tandem/autograd/internal/node.h>
+#include <tandem/autograd/internal/recomputation.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/running_module.h>
@@ -149,6 +150,7 @@ void Node::run() {
     function_ = nullptr;
     if (watch) watch->hooks = {};  // One may hold its own tensor.
   }
+  if (KeepGraph::is_on()) Recomputation::drop_those_read();
   sparse_lookups.clear();
 }
 

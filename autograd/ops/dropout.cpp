@@ -11,6 +11,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/own_rank.h>
 
 namespace tandem {
@@ -31,6 +32,11 @@ Tensor random_keys(Shape shape, Device device) {
 /// Chooses the keys and the stream from which a layer draws.
 struct detail::SamplePlanner {
   static SampleStreams plan(const char* op, const Tensor& x, uint64_t layer) {
+    const auto [keys, stream] = Journal::once("dropout or noise", [&] { return choose(op, x, layer); });
+    return {keys, stream};
+  }
+
+  static Journal::Note choose(const char* op, const Tensor& x, uint64_t layer) {
     const int64_t rows = x.dim() > 0 ? x.size(0) : 1;
     if (!innermost_keys) return {random_keys({rows}, x.device()), layer};
 

@@ -71,7 +71,7 @@ class Unrolled {
   }
 
  private:
-  RecurrentKernels& kernels() const { return backend(from_hidden_).recurrent; }
+  RecurrentKernels& kernels() const { return backend(*weight_).recurrent; }
 
   int64_t before(int64_t time) const { return time + is_reversed_; }
   int64_t after(int64_t time) const { return time + !is_reversed_; }
@@ -91,7 +91,7 @@ class Unrolled {
   CellStep step_at(int64_t time) const {
     return {.cell = cell_,
             .from_input = (*from_inputs_)[time],
-            .from_hidden = from_hidden_[time],
+            .from_hidden = (*from_hidden_)[time],
             .hidden = (*hidden_)[before(time)],
             .memory = state_at(*memory_, before(time)),
             .lengths = *lengths_,
@@ -103,8 +103,8 @@ class Unrolled {
     if (!pass.wants(1)) return pass.give(2, to_hidden);
 
     const int64_t rows = steps_ * to_hidden.size(1);
-    const Tensor grad_weight = empty(weight_->shape(), from_hidden_.options());
-    const Tensor grad_bias = pass.wants(2) ? empty({weight_->size(0)}, from_hidden_.options()) : Tensor();
+    const Tensor grad_weight = empty(weight_->shape(), from_hidden_->options());
+    const Tensor grad_bias = pass.wants(2) ? empty({weight_->size(0)}, from_hidden_->options()) : Tensor();
 
     multiply({.out = grad_weight,
               .a = to_hidden.reshape({rows, weight_->size(0)}).transpose(),
@@ -118,8 +118,7 @@ class Unrolled {
   bool is_reversed_;
   int64_t steps_;
   Saved from_inputs_, weight_, lengths_;
-  Tensor from_hidden_;
-  Saved hidden_, memory_;
+  Saved from_hidden_, hidden_, memory_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <tandem/core/detail/mode.h>
 #include <tandem/core/internal/hash.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/step_modes.h>
 
 namespace tandem::detail {
@@ -9,11 +10,17 @@ Mode::operator bool() const {
     if (!copy_for_steps_) copy_for_steps_ = std::make_shared<bool>(is_set_);
     step->add(copy_for_steps_);
   }
-  return is_set_;
+  return is_set_ != (copy_for_steps_ && Journal::was_flipped(copy_for_steps_));
 }
 
 void Mode::set(bool is_set) {
   if (static_cast<bool>(*this) == is_set) return;
+
+  if (Journal::any_exists()) {
+    if (!copy_for_steps_) copy_for_steps_ = std::make_shared<bool>(is_set_);
+    Journal::note_flip(copy_for_steps_);
+    if (Journal::is_being_read()) return;
+  }
 
   is_set_ = is_set;
   if (copy_for_steps_) *copy_for_steps_ = is_set;

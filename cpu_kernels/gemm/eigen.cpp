@@ -32,7 +32,13 @@ void multiply_with_eigen(const MatrixProduct& product) {
   View<Dense<Eigen::RowMajor>> out(product.out, product.m, product.n, product.out_stride);
 
   with_view(product.a, product.m, product.k, [&](const auto& a) {
-    with_view(product.b, product.k, product.n, [&](const auto& b) { out.noalias() = a * b; });
+    with_view(product.b, product.k, product.n, [&](const auto& b) {
+      if (product.accumulates) {
+        out.noalias() += a * b;
+      } else {
+        out.noalias() = a * b;
+      }
+    });
   });
 }
 

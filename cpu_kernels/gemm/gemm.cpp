@@ -71,7 +71,9 @@ bool is_large(const MatrixProduct& product) {
 void multiply_on_this_thread(const MatrixProduct& product) {
   const bool along_k = product.a.column_stride == 1 && product.b.row_stride == 1 && product.k > 1;
 
-  if (product.k == 0) {
+  if (product.accumulates && !is_large(product)) {
+    if (product.k > 0) multiply_tiled(product, /*accumulate=*/true);
+  } else if (product.k == 0) {
     for (int64_t row = 0; row < product.m; ++row) {
       std::fill_n(product.out + row * product.out_stride, product.n, 0.f);
     }
@@ -156,7 +158,8 @@ void multiply_float32(const Gemm& product, bool rounds_b = false) {
                                   .bias = data_or_null<float>(product.bias),
                                   .relu = product.relu,
                                   .mask = data_or_null<float>(product.mask),
-                                  .rounds_b = rounds_b};
+                                  .rounds_b = rounds_b,
+                                  .accumulates = product.accumulates};
 
   if (product.row_sums.defined())
     sum_each_row(product.row_sums.data<float>(), matrices.a, matrices.m, matrices.k);

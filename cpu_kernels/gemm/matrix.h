@@ -30,6 +30,7 @@ struct MatrixProduct {
   bool relu = false;
   const float* mask = nullptr;  ///< laid out like `out`
   bool rounds_b = false;        ///< to bfloat16, as it is read
+  bool accumulates = false;     ///< adds to what `out` holds
 
   bool has_epilogue() const { return bias || relu || mask; }
 
@@ -47,7 +48,8 @@ struct MatrixProduct {
             .bias = bias ? bias + column : nullptr,
             .relu = relu,
             .mask = mask ? mask + offset : nullptr,
-            .rounds_b = rounds_b};
+            .rounds_b = rounds_b,
+            .accumulates = accumulates};
   }
 };
 

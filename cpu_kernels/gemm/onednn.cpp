@@ -52,7 +52,7 @@ bool multiply_with_onednn(const MatrixProduct& product) {
   const dnnl_status_t status =
       onednn.sgemm(transposition(product.a), transposition(product.b), product.m, product.n, product.k, 1,
                    product.a.values, leading_stride(product.a), product.b.values, leading_stride(product.b),
-                   0, product.out, product.out_stride);
+                   product.accumulates ? 1 : 0, product.out, product.out_stride);
   onednn.set_threads(threads);
 
   if (status != dnnl_success) {

@@ -83,14 +83,14 @@ class CublasLt::Plan {
 
   bool is_possible() const { return is_possible_; }
 
-  void run(const Context& context, const Problem& problem) {
+  void run(const Context& context, const Problem& problem, bool accumulates) {
     const float one = 1;
-    const float zero = 0;
+    const float beta = accumulates ? 1 : 0;
     const Scratch<std::byte> workspace(context, choice_.workspaceSize);
 
     set_vector(problem.out);
     check(api_.multiply(handle_, operation_.get(), &one, problem.b.data, b_.get(), problem.a.data, a_.get(),
-                        &zero, problem.out.data, out_.get(), problem.out.data, out_.get(), &choice_.algo,
+                        &beta, problem.out.data, out_.get(), problem.out.data, out_.get(), &choice_.algo,
                         workspace.data(), choice_.workspaceSize, context.stream()),
           "multiplying");
   }
@@ -165,7 +165,7 @@ class CublasLt::Plan {
 CublasLt::CublasLt(const Context& context) : context_(context) {}
 CublasLt::~CublasLt() = default;
 
-bool CublasLt::try_multiply(const Problem& problem) {
+bool CublasLt::try_multiply(const Problem& problem, bool accumulates) {
   if (!can_express(problem) || !cublaslt_api()) return false;
 
   const std::lock_guard lock(mutex_);
@@ -176,7 +176,7 @@ bool CublasLt::try_multiply(const Problem& problem) {
   std::unique_ptr<Plan>& plan = plans_[key_of(problem)];
   if (!plan) plan = std::make_unique<Plan>(context_, handle_, problem);
 
-  if (plan->is_possible()) plan->run(context_, problem);
+  if (plan->is_possible()) plan->run(context_, problem, accumulates);
   return plan->is_possible();
 }
 

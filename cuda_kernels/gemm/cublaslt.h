@@ -21,7 +21,7 @@ class CublasLt {
 
   /// Computes a problem in one call, provided that it has no mask, and any bias has the output's dtype. If
   /// the library is missing or has no algorithm for it, queues nothing and returns false.
-  bool try_multiply(const Problem& problem);
+  bool try_multiply(const Problem& problem, bool accumulates = false);
 
  private:
   class Plan;

@@ -1,5 +1,8 @@
 #include "gemm.h"
 
+#include <tandem/core/factories.h>
+#include <tandem/core/internal/elementwise.h>
+
 #include "cublaslt.h"
 #include "dispatch.h"
 #include "kernels.h"
@@ -23,12 +26,24 @@ class Dispatcher final : public GemmKernels {
     if (problem.batches * problem.m == 0 || (problem.n == 0 && !problem.out.row_sums)) return;
 
     const ProductKernel wish = product_kernel();
-    if (prefers_library(context_, problem, wish) && multiply_with_library(problem, product.bias)) return;
+    const bool asks_library = prefers_library(context_, problem, wish);
+    if (product.accumulates) {
+      if (!asks_library || !library_.try_multiply(problem, /*accumulates=*/true)) multiply_then_add(product);
+      return;
+    }
+    if (asks_library && multiply_with_library(problem, product.bias)) return;
 
     choose_kernel(context_, problem, wish)(context_, problem);
   }
 
  private:
+  /// Our own kernels only overwrite.
+  void multiply_then_add(const Gemm& product) {
+    const Tensor term = empty(product.out.shape(), product.out.options());
+    multiply({.out = term, .a = product.a, .b = product.b, .tf32 = product.tf32});
+    compute_into(product.out, MapOp::add, product.out, term);
+  }
+
   /// The library does the part of the epilogue that it can, and our kernels do the rest.
   bool multiply_with_library(const Problem& problem, Tensor bias) {
     Problem attempt = problem;

@@ -1,5 +1,6 @@
 // Cross-entropy of logits. Forward reads them once, and never stores the softmax.
 
+#include <tandem/core/internal/data_or_null.h>
 #include <tandem/core/internal/normalizers.h>
 
 #include "../families.h"
@@ -117,7 +118,96 @@ __global__ void cross_entropy_backward_kernel(T* grad_input, Batch<T> batch, con
   store_some(grad_input + first, x, batch.classes - column);
 }
 
+/// A LogitChunk, as its kernel takes it.
+template <class T>
+struct Chunk {
+  T* logits;
+  Indices labels;
+  int64_t rows, classes, stride, ignored_label;
+  float smoothing;
+  bool makes_gradient;
+  const float* factors;
+  float* losses;
+};
+
+/// For a long row. With so few rows in flight, the second pass finds them in the L2 cache.
+constexpr int widest_row_group = 1024;
+
+template <class Group, class T>
+__global__ void __launch_bounds__(widest_row_group)
+    cross_entropy_in_place_kernel(Chunk<T> chunk, FaultRecord faults) {
+  await_previous_kernel();
+
+  const int64_t row = Group::number();
+  if (row >= chunk.rows) return;
+
+  T* logits = chunk.logits + row * chunk.stride;
+  const int64_t label = chunk.labels[row];
+  const bool counts = label != chunk.ignored_label && in_range(label, chunk.classes);
+  const float of_label = counts && Group::is_leader() ? convert<float>(logits[label]) : 0;
+  __syncwarp();  // Another thread will overwrite it.
+
+  const float other_target = chunk.smoothing / chunk.classes;
+  const ExpSum all = exp_sum<Group>(logits, chunk.classes);
+  const float spread =
+      chunk.smoothing > 0 ? total_shortfall<Group>(logits, chunk.classes, all.max, other_target) : 0;
+
+  if (Group::is_leader()) {
+    const float shortfall =
+        functors::weighted(1 - chunk.smoothing, -functors::from_largest(of_label, all.max));
+    chunk.losses[row] = counts ? shortfall + spread + logf(all.sum) : 0;
+    if (!counts && label != chunk.ignored_label) report(faults, {Fault::bad_label, label, chunk.classes});
+  }
+  if (!chunk.makes_gradient) return;
+
+  const float factor = chunk.factors ? chunk.factors[row] : 1;
+  const float share = 1 / all.sum;
+
+  for_each_part<Group, T>(chunk.classes, [&](auto part) {
+    auto x = part.read(logits);
+    const int place_of_label = in_range(label - part.first, pack_size<T>) ? label - part.first : -1;
+
+    for (int i = 0; i < pack_size<T>; ++i) {
+      const float target = other_target + (i == place_of_label ? 1 - chunk.smoothing : 0);
+      x[i] = counts ? factor * (share * shifted_exp(x[i], all.max) - target) : 0;
+    }
+    store_some(logits + part.first, rounded<T>(x), part.available);
+  });
+}
+
+template <int threads, class T>
+void launch_in_place(const Context& context, const Chunk<T>& chunk) {
+  constexpr int block = std::max(threads, usual_block);
+  const dim3 grid(ceil_div(chunk.rows * threads, block));
+  launch(context, cross_entropy_in_place_kernel<RowGroup<threads>, T>, {grid, block}, chunk,
+         context.faults());
+}
+
 }  // namespace
+
+void Losses::cross_entropy_in_place(const LogitChunk& given) {
+  with_floating_type(given.logits.dtype(), [&]<class T>(T) {
+    const Chunk<T> chunk = {.logits = given.logits.data<T>(),
+                            .labels = Indices(given.labels),
+                            .rows = given.logits.size(0),
+                            .classes = given.classes,
+                            .stride = given.logits.size(1),
+                            .ignored_label = given.ignored_label,
+                            .smoothing = given.smoothing,
+                            .makes_gradient = given.makes_gradient,
+                            .factors = data_or_null<float>(given.factors),
+                            .losses = given.losses.data<float>()};
+
+    chunk.classes > 4096 ? launch_in_place<widest_row_group>(context_, chunk)
+                         : launch_in_place<warp_size>(context_, chunk);
+  });
+}
+
+/// Thousands of rows hide the weight gradient's trip through memory behind its GEMM. Rows of whole 128-byte
+/// lines let all three GEMMs use their fastest kernels.
+Chunking Losses::chunking() const {
+  return {.bytes = 1 << 30, .column_multiple = 64};
+}
 
 void Losses::cross_entropy(const CrossEntropy& loss) {
   with_row_group(loss.logits, [&]<class Group, class T>(Group, T) {

@@ -4,6 +4,7 @@
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/comm/arguments.h>
 #include <tandem/distributed/comm/group_impl.h>
@@ -104,6 +105,7 @@ namespace tandem::dist {
 Gathered gather(const Group& group, const Tensor& tensor) {
   using namespace detail;
 
+  refuse_recomputation("gather");
   const Tensor own = checked_rows("gather", group, tensor);
   if (group.size() == 1) return {tensor.clone(), 0};
 

@@ -44,27 +44,27 @@ class SavedAttention {
       task.value = cached.value;
       task.key_count = cached.length;
     }
-    backend(normalizers_).attention.forward(task);
+    backend(*out_).attention.forward(task);
   }
 
   /// Gives the mask, which is that `input` of the op, its gradient.
   void backward(AttentionTensors grads, Backward& pass, int input) const {
     if (pass.wants(input)) grads.mask = zeros(mask_->shape(), mask_->options());
 
-    backend(normalizers_).attention.backward(grads, attention());
+    backend(*out_).attention.backward(grads, attention());
     pass.give(input, grads.mask);
   }
 
  private:
   Attention attention() const {
     const Dropout dropout = {{*sample_keys_, dropout_.stream}, dropout_.probability};
-    return {{*query_, *key_, *value_, *out_, *mask_}, scale_, is_causal_, normalizers_, dropout};
+    return {{*query_, *key_, *value_, *out_, *mask_}, scale_, is_causal_, *normalizers_, dropout};
   }
 
   Saved query_, key_, value_, out_, mask_;
   float scale_;
   bool is_causal_;
-  Tensor normalizers_;
+  Saved normalizers_;
   Dropout dropout_;
   Saved sample_keys_;
 };

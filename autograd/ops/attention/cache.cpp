@@ -4,6 +4,7 @@
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/journal.h>
 
 namespace tandem {
 
@@ -14,6 +15,7 @@ Tensor CachedKeys::next_places(int64_t count) const {
 }
 
 void CachedKeys::append(const Tensor& new_key, const Tensor& new_value) {
+  if (Journal::is_being_read()) refuse_recomputation("KeyValueCache");
   if (new_key.device() != length.device())
     fail("KeyValueCache: it was made for ", length.device(), ", but the keys are on ", new_key.device());
 

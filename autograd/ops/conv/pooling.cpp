@@ -28,13 +28,14 @@ Tensor pool(const char* op, Keep keep, const Tensor& x, Size2d size, const Pool2
       keep == Keep::maximum ? empty(out.shape(), {.dtype = DType::int32, .device = x.device()}) : Tensor();
   if (windows.images > 0) backend(x).conv.pool(out, winners, in, windows);
 
-  return record(op, channels_first(out), {x}, [windows, winners, shape = in.shape()](Backward& pass) {
-    const Tensor grad = channels_last(pass.grad(), pass.grad().dtype());
-    const Tensor grad_x = empty(shape, grad.options());
+  return record(op, channels_first(out), {x},
+                [windows, winners = Saved(winners), shape = in.shape()](Backward& pass) {
+                  const Tensor grad = channels_last(pass.grad(), pass.grad().dtype());
+                  const Tensor grad_x = empty(shape, grad.options());
 
-    if (windows.images > 0) backend(grad).conv.pool_backward(grad_x, grad, winners, windows);
-    pass.give(0, channels_first(grad_x));
-  });
+                  if (windows.images > 0) backend(grad).conv.pool_backward(grad_x, grad, *winners, windows);
+                  pass.give(0, channels_first(grad_x));
+                });
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem {
@@ -35,11 +36,12 @@ void check_per_channel(const char* role, const Tensor& values, const Tensor& x) 
 }
 
 struct BatchNormBackward {
-  BatchNorm norm;
+  BatchNorm rest;
   bool was_measured;
-  Saved x{norm.input}, weight{norm.weight}, bias{norm.bias};
+  Saved x{std::exchange(rest.input, {})}, weight{rest.weight}, bias{rest.bias};
 
-  void operator()(Backward& pass) {
+  void operator()(Backward& pass) const {
+    BatchNorm norm = rest;
     norm.input = *x;
     norm.weight = *weight;
     norm.bias = *bias;
@@ -75,23 +77,33 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   check_per_channel("weight", weight, x);
   check_per_channel("bias", bias, x);
 
-  const BatchNorm norm = {
-      .input = channels_last(x, x.dtype()),
-      .weight = weight,
-      .bias = bias,
-      .mean = training ? empty(weight.shape(), weight.options()) : running_mean.detach().clone(),
-      .inverse_deviation =
-          training ? empty(weight.shape(), weight.options()) : 1 / sqrt(running_var.detach() + options.eps),
-      .relu = options.activation == Activation::relu};
+  // A rerun neither reads the running statistics, which may have moved, nor moves them.
+  const auto once = [](auto make) {
+    return Journal::once(batch_norm_op, [&] { return Journal::Note{make()}; }).tensor;
+  };
+  const auto to_move = [](const Tensor& running) {
+    return Journal::is_being_read() ? running.detach().clone() : running;
+  };
+
+  const BatchNorm norm = {.input = channels_last(x, x.dtype()),
+                          .weight = weight,
+                          .bias = bias,
+                          .mean = training ? empty(weight.shape(), weight.options())
+                                           : once([&] { return running_mean.detach().clone(); }),
+                          .inverse_deviation = training ? empty(weight.shape(), weight.options()) : once([&] {
+                            return 1 / sqrt(running_var.detach() + options.eps);
+                          }),
+                          .relu = options.activation == Activation::relu};
   const Tensor y = empty(norm.input.shape(), x.options());
 
   if (training && x.numel() > 0) {
-    backend(x).norm.measure_batch(norm, {.mean = running_mean,
-                                         .variance = running_var,
-                                         .momentum = static_cast<float>(options.momentum),
-                                         .epsilon = static_cast<float>(options.eps)});
-    mark_changed(running_mean);
-    mark_changed(running_var);
+    const RunningStatistics running = {.mean = to_move(running_mean),
+                                       .variance = to_move(running_var),
+                                       .momentum = static_cast<float>(options.momentum),
+                                       .epsilon = static_cast<float>(options.eps)};
+    backend(x).norm.measure_batch(norm, running);
+    mark_changed(running.mean);
+    mark_changed(running.variance);
   }
   if (x.numel() > 0) backend(x).norm.batch_norm(y, norm);
 

@@ -38,19 +38,20 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
   const Tensor input = channels_last(x, x.dtype());
   const TensorOptions float32 = {.device = x.device()};
 
-  const GroupNorm norm = {.input = input.reshape({samples, pixels, channels}),
-                          .weight = for_each_channel("weight", weight, x, 1),
-                          .bias = for_each_channel("bias", bias, x, 0),
-                          .groups = groups,
-                          .eps = static_cast<float>(options.eps),
-                          .mean = empty({samples, channels}, float32),
-                          .inverse_deviation = empty({samples, channels}, float32)};
+  GroupNorm norm = {.input = input.reshape({samples, pixels, channels}),
+                    .weight = for_each_channel("weight", weight, x, 1),
+                    .bias = for_each_channel("bias", bias, x, 0),
+                    .groups = groups,
+                    .eps = static_cast<float>(options.eps),
+                    .mean = empty({samples, channels}, float32),
+                    .inverse_deviation = empty({samples, channels}, float32)};
 
   const Tensor y = empty(input.shape(), input.options());
   if (y.numel() > 0) backend(y).norm.group_norm(y, norm);
 
-  auto backward = [norm = norm, input = Saved(norm.input),
-                   weight = Saved(norm.weight)](Backward& pass) mutable {
+  const Saved saved_input(std::exchange(norm.input, {}));
+  auto backward = [rest = norm, input = saved_input, weight = Saved(norm.weight)](Backward& pass) {
+    GroupNorm norm = rest;
     norm.input = *input;
     norm.weight = *weight;
 

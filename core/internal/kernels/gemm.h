@@ -22,6 +22,8 @@ struct Gemm {
   Tensor mask;        ///< like `out`, which becomes 0 wherever mask <= 0: the backward of a ReLU
 
   Tensor row_sums;  ///< a second output, float32 [M]: `a` summed over K, which is a bias gradient
+
+  bool accumulates = false;  ///< out += a @ b, for a float32 `out`, without a batch or an epilogue
 };
 
 /// A copy in the same layout, so that a transposed matrix is still read along its memory.

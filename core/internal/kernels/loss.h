@@ -29,6 +29,25 @@ struct CrossEntropy {
   Tensor total;        ///< scalar: weight * sum(losses)
 };
 
+/// Some rows of logits, which are needed no further. Labels are as above.
+struct LogitChunk {
+  Tensor logits;  ///< floating [N, at least classes]. The further columns are left alone.
+  int64_t classes;
+  Tensor labels;
+  int64_t ignored_label;
+  float smoothing;
+
+  bool makes_gradient;  ///< The logits become factor * (softmax - target), 0 where ignored.
+  Tensor factors;       ///< float32 [N], or undefined for 1
+  Tensor losses;        ///< float32 [N], written
+};
+
+/// How a back end likes its chunks.
+struct Chunking {
+  int64_t bytes;
+  int64_t column_multiple;
+};
+
 /// `input` and `grad_input` have one floating dtype. `target`, `total` and `grad` are float32. A target with
 /// fewer elements than the input repeats.
 class LossKernels {
@@ -48,6 +67,9 @@ class LossKernels {
   /// grad_input = weight * grad * (softmax - target), 0 where ignored. `grad` has 1 element, or N.
   virtual void cross_entropy_backward(const Tensor& grad_input, const CrossEntropy& loss,
                                       const Tensor& grad) = 0;
+
+  virtual void cross_entropy_in_place(const LogitChunk& chunk) = 0;
+  virtual Chunking chunking() const = 0;
 };
 
 }  // namespace tandem::detail

@@ -12,6 +12,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/host_mirror.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/row_demand.h>
 #include <tandem/core/profiler.h>
 #include <tandem/distributed/comm/group_impl.h>
@@ -253,6 +254,7 @@ void hand_out(const TableFetch& table, const Route& route) {
 }
 
 void fetch_into(std::span<dist::Fetched> results, std::span<const dist::Lookup> lookups) {
+  refuse_recomputation("fetch");
   const ProfilerRange range("fetch");
   PooledVector<TableFetch> tables;
 
