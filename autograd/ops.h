@@ -89,9 +89,10 @@ std::vector<Tensor> unbind(const Tensor& x, int64_t dim = 0);
 /// As in PyTorch: vectors, matrices, or batches of matrices whose leading dimensions broadcast.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
-enum class Activation { none, relu };
+enum class Activation { none, relu, gelu, gelu_tanh };
 
-/// activation(x @ weight^T + bias) in one kernel, with x [..., in] and weight [out, in].
+/// activation(x @ weight^T + bias), with x [..., in] and weight [out, in]. It is one kernel, but for a GELU,
+/// which takes a second.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               Activation activation = Activation::none);
 
@@ -113,6 +114,18 @@ struct RMSNormOptions {
 
 /// Divides each row of x [..., width] by its root mean square, then applies `weight` [width], if given.
 Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, const RMSNormOptions& options = {});
+
+struct NormalizedSum {
+  Tensor sum, normalized;
+};
+
+// a + b, of one shape, and the norm of that in the same kernel: the way from one residual branch to the next.
+// `b` may be undefined, for the first branch: backward still adds the two gradients of `a` in its kernel.
+
+NormalizedSum add_layer_norm(const Tensor& a, const Tensor& b, const Tensor& weight = {},
+                             const Tensor& bias = {}, const LayerNormOptions& options = {});
+NormalizedSum add_rms_norm(const Tensor& a, const Tensor& b, const Tensor& weight = {},
+                           const RMSNormOptions& options = {});
 
 struct EmbeddingOptions {
   std::optional<int64_t> padding_id = {};  ///< Its row gets no gradient.

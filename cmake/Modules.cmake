@@ -37,6 +37,7 @@ function(tandem_module name)
   add_library(tandem_${name} OBJECT ${MODULE_SOURCES})
   set_target_properties(tandem_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   tandem_unite(tandem_${name})
+  target_compile_definitions(tandem_${name} PRIVATE TANDEM_IN_LIBRARY)
   target_compile_options(tandem_${name} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition;-ftls-model=initial-exec>")
   target_link_libraries(tandem_${name} PUBLIC ${MODULE_USES})

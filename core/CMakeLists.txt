@@ -32,6 +32,7 @@ tandem_module(core SOURCES
   internal/parts.cpp
   internal/region.cpp
   internal/replay.cpp
+  internal/rounded.cpp
   internal/row_demand.cpp
   internal/safetensors_header.cpp
   internal/safetensors_index.cpp

@@ -107,7 +107,7 @@ DLManagedTensor* to_dlpack(const Tensor& tensor, CUstream_st* stream) {
   auto* exported = new Export{tensor.detach(), stream};
 
   exported->managed = {
-      .dl_tensor = {.data = tensor.raw_data(),
+      .dl_tensor = {.data = tensor.raw_data(Caller::program),
                     .device = device.is_cpu() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, device.index()},
                     .ndim = static_cast<int>(tensor.dim()),
                     .dtype = {code, static_cast<uint8_t>(8 * size_of(tensor.dtype())), 1},

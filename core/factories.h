@@ -21,7 +21,7 @@ Tensor arange(int64_t count, Device device = {});
 template <class T>
 Tensor tensor(const std::vector<T>& values, Device device = {}) {
   const Tensor result = empty({static_cast<int64_t>(values.size())}, {.dtype = dtype_of<T>()});
-  std::copy(values.begin(), values.end(), result.data<T>());
+  std::copy(values.begin(), values.end(), result.data<T>(detail::Caller::library));
   return result.to(device);
 }
 

@@ -58,16 +58,18 @@ bool Tensor::is_pinned() const {
   return impl().storage->is_pinned();
 }
 
-void* Tensor::raw_data() const {
+void* Tensor::raw_data(detail::Caller caller) const {
+  if (caller == detail::Caller::program) impl().storage->rounded.is_exposed = true;
+
   const detail::Replay* replay = detail::Replay::being_recorded();
   if (replay && device().is_cuda()) replay->watch(*impl().storage);
 
   return impl().data;
 }
 
-void* Tensor::data_as(DType wanted) const {
+void* Tensor::data_as(DType wanted, detail::Caller caller) const {
   if (dtype() != wanted) fail("data: the tensor holds ", dtype(), ", not ", wanted);
-  return raw_data();
+  return raw_data(caller);
 }
 
 Tensor Tensor::on_host_as(DType wanted) const {
@@ -99,6 +101,7 @@ Tensor Tensor::requires_grad_(bool enabled) const {
 
   if (!impl().grad_slot) impl().grad_slot = detail::make_leaf_slot(*this);
   impl().grad_slot->is_frozen.set(!enabled);
+  impl().storage->rounded.is_parameter = true;
   return *this;
 }
 
@@ -131,6 +134,7 @@ void replace_data(const Tensor& tensor, const Tensor& other) {
   TensorImpl replacement = other.impl();
   replacement.grad_slot = tensor.impl().grad_slot;
   replacement.table_tag = tensor.impl().table_tag;
+  if (is_of_parameter(tensor)) replacement.storage->rounded.is_parameter = true;
   tensor.impl() = std::move(replacement);
 }
 

@@ -15,8 +15,19 @@
 namespace tandem {
 
 namespace detail {
+
 struct TensorImpl;
-}
+
+/// Who asks for a tensor's address. The library counts its own writes, but cannot know of a program's.
+enum class Caller { library, program };
+
+#ifdef TANDEM_IN_LIBRARY
+constexpr Caller this_caller = Caller::library;
+#else
+constexpr Caller this_caller = Caller::program;
+#endif
+
+}  // namespace detail
 
 struct TensorOptions {
   DType dtype = DType::float32;
@@ -93,22 +104,22 @@ class Tensor {
   template <class T = float>
   std::vector<T> to_vector() const {
     const Tensor values = on_host_as(dtype_of<T>());
-    const T* first = values.data<T>();
+    const T* first = values.data<T>(detail::Caller::library);
     return std::vector<T>(first, first + values.numel());
   }
 
   /// The first element, in the device's memory. T must match the dtype.
   template <class T>
-  T* data() const {
-    return static_cast<T*>(data_as(dtype_of<T>()));
+  T* data(detail::Caller caller = detail::this_caller) const {
+    return static_cast<T*>(data_as(dtype_of<T>(), caller));
   }
-  void* raw_data() const;
+  void* raw_data(detail::Caller caller = detail::this_caller) const;
 
   /// `data`, for writing. It counts as a write in place, so backward notices if it needed the old values.
   template <class T>
-  T* mutable_data() const {
+  T* mutable_data(detail::Caller caller = detail::this_caller) const {
     count_write();
-    return data<T>();
+    return data<T>(caller);
   }
 
   // Autograd.
@@ -137,7 +148,7 @@ class Tensor {
   double item_as_double() const;
   int64_t item_as_integer() const;
   Tensor on_host_as(DType dtype) const;
-  void* data_as(DType dtype) const;
+  void* data_as(DType dtype, detail::Caller caller) const;
   void count_write() const;
 
   std::shared_ptr<detail::TensorImpl> impl_;

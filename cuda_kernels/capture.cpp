@@ -1,7 +1,5 @@
 #include "capture.h"
 
-#include <atomic>
-
 #include "check.h"
 
 namespace tandem::detail::cuda {
@@ -35,8 +33,6 @@ class CudaGraph final : public Graph {
 
   void launch() override {
     check(cudaGraphLaunch(executable_.get(), context_.stream()), "launching a graph");
-
-    static std::atomic<uint64_t> launches = 0;
     *last_launch_ = ++launches;
   }
 

@@ -26,6 +26,9 @@ struct Elementwise final : Family<ElementwiseKernels> {
   void arange(const Tensor& out) override;
   void map(MapOp op, DType dtype, std::span<const Operand> operands) override;
   void fused(const FusedKernel& kernel, DType dtype, std::span<const Operand> operands) override;
+  void biased_gelu(const Tensor& out, const BiasedGelu& gelu) override;
+  void biased_gelu_backward(const Tensor& grad_input, const Tensor& grad_bias, const BiasedGelu& gelu,
+                            const Tensor& grad) override;
 };
 
 struct Randoms final : Family<RandomKernels> {

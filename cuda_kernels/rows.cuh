@@ -55,7 +55,7 @@ struct RowPart {
 
   template <class T>
   __device__ void write(T* row, const Pack<float, n>& values) const {
-    store_some(row + first, convert_all<T>(values), available);
+    store_some(row + first, rounded<T>(values), available);
   }
 
   /// Calls `function(i)` for those of the pack's elements that are in the row.

@@ -64,11 +64,26 @@ Tensor LayerNorm::operator()(const Tensor& x) const {
   return observed(x, [&] { return layer_norm(x, weight, bias, options_); });
 }
 
+// Hooks run after the work, and so get the sum as the input.
+NormalizedSum LayerNorm::of_sum(const Tensor& a, const Tensor& b) const {
+  NormalizedSum both;
+  both.normalized =
+      observed(both.sum, [&] { return (both = add_layer_norm(a, b, weight, bias, options_)).normalized; });
+  return both;
+}
+
 RMSNorm::RMSNorm(int64_t width, const RMSNormOptions& options)
     : weight(add_parameter("weight", ones({width}))), options_(options) {}
 
 Tensor RMSNorm::operator()(const Tensor& x) const {
   return observed(x, [&] { return rms_norm(x, weight, options_); });
+}
+
+NormalizedSum RMSNorm::of_sum(const Tensor& a, const Tensor& b) const {
+  NormalizedSum both;
+  both.normalized =
+      observed(both.sum, [&] { return (both = add_rms_norm(a, b, weight, options_)).normalized; });
+  return both;
 }
 
 MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options)

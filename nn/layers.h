@@ -29,6 +29,7 @@ class LayerNorm : public Observable {
  public:
   explicit LayerNorm(int64_t width, const LayerNormOptions& options = {});
   Tensor operator()(const Tensor& x) const;
+  NormalizedSum of_sum(const Tensor& a, const Tensor& b) const;  ///< See `add_layer_norm`.
 
   Tensor& weight;  ///< [width]
   Tensor& bias;    ///< [width]
@@ -41,6 +42,7 @@ class RMSNorm : public Observable {
  public:
   explicit RMSNorm(int64_t width, const RMSNormOptions& options = {});
   Tensor operator()(const Tensor& x) const;
+  NormalizedSum of_sum(const Tensor& a, const Tensor& b) const;
 
   Tensor& weight;  ///< [width]
 

@@ -109,7 +109,7 @@ void launch_fused(const void* functor, Device device, DType dtype, std::span<con
   with_floating_type(dtype, [&]<class T>(T) {
     FusedPointers<T, Pass::operands> data;
     for (int i = 0; i < Pass::operands; ++i) {
-      data.of[i] = operands[i].is_tensor() ? operands[i].tensor().data<T>() : nullptr;
+      data.of[i] = operands[i].is_tensor() ? operands[i].tensor().data<T>(Caller::library) : nullptr;
     }
 
     const unsigned blocks =

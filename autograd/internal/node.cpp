@@ -139,6 +139,7 @@ void Node::run() {
     autograd::Backward pass(*this);
     try {
       const UncheckedOps unchecked;
+      const PrecisionScope as_in_forward(precision_);
       (*function_)(pass);
     } catch (const ChangedInPlace& error) {
       fail("the backward of ", name_, ": ", error.what());

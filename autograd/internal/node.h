@@ -96,6 +96,7 @@ class Node final : public Vertex {
 
   std::basic_string<char, std::char_traits<char>, PooledAllocator<char>> name_;
   uint64_t sequence_;
+  Precision precision_ = precision();
   Inputs inputs_;
   std::unique_ptr<BackwardFunction> function_;
   PooledVector<Output> outputs_;  ///< Empty for an op with one result.

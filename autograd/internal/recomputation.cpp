@@ -146,8 +146,11 @@ void Recomputation::rerun() {
   for (const auto& [saved, requires_grad] : arguments_) {
     // An outer rerun makes it without a graph.
     const bool lost_graph = requires_grad && !vertex_of(*saved);
-    const Tensor& argument = arguments.emplace_back(lost_graph ? saved->detach().requires_grad_() : *saved);
-    if (lost_graph) argument.impl().table_tag = saved->impl().table_tag;
+    const Tensor& argument = arguments.emplace_back(lost_graph ? saved->detach() : *saved);
+    if (!lost_graph) continue;
+
+    argument.impl().grad_slot = make_leaf_slot(argument);  // `requires_grad_` would make it a parameter.
+    argument.impl().table_tag = saved->impl().table_tag;
   }
 
   const Journal::Reading reading(*journal_, start_);

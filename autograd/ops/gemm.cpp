@@ -3,10 +3,13 @@
 #include <tandem/autograd/internal/compute.h>
 #include <tandem/autograd/internal/multiply.h>
 #include <tandem/autograd/internal/node.h>
+#include <tandem/autograd/internal/recomputation.h>
+#include <tandem/autograd/math_ops.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/rounded.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/settings.h>
 
@@ -58,9 +61,21 @@ Tensor as_rows(const Tensor& x) {
   return x.reshape({rows, x.size(-1)});
 }
 
-Tensor converted(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : x.detach().to(dtype);
-}
+/// One side of a product in `dtype`, kept for backward. A parameter is kept as it is, and rounded when used.
+class SavedFactor {
+ public:
+  SavedFactor(const Tensor& x, DType dtype)
+      : dtype_(dtype), x_(x.dtype() == dtype || is_of_parameter(x) ? x : x.detach().to(dtype)) {}
+
+  Tensor operator*() const {
+    if (x_->dtype() == dtype_) return *x_;
+    return dtype_ == DType::bfloat16 ? rounded(*x_) : x_->detach().to(dtype_);
+  }
+
+ private:
+  DType dtype_;
+  Saved x_;
+};
 
 /// Where a product of `dtype` can write an input's gradient.
 Tensor gradient_buffer(Backward& pass, int input, DType dtype) {
@@ -72,16 +87,16 @@ Tensor gradient_buffer(Backward& pass, int input, DType dtype) {
 
 /// Two matrices, or two batches of equal size.
 Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype) {
-  const Tensor left = converted(a, dtype);
-  const Tensor right = converted(b, dtype);
+  const SavedFactor left(a, dtype);
+  const SavedFactor right(b, dtype);
 
   Shape shape = a.shape();
   shape.back() = b.size(-1);
 
-  const Tensor result = empty(std::move(shape), left.options());
-  multiply({.out = result, .a = left, .b = right});
+  const Tensor result = empty(std::move(shape), {.dtype = dtype, .device = a.device()});
+  multiply({.out = result, .a = *left, .b = *right});
 
-  return record("matmul", result, {a, b}, [a = Saved(left), b = Saved(right), dtype](Backward& pass) {
+  return record("matmul", result, {a, b}, [a = left, b = right, dtype](Backward& pass) {
     if (pass.wants(0)) {
       const Tensor grad_a = gradient_buffer(pass, 0, dtype);
       multiply({.out = grad_a, .a = pass.grad(), .b = transposed(*b)});
@@ -120,9 +135,9 @@ Tensor multiply_batches(const Tensor& a, const Tensor& b, DType dtype) {
 }
 
 struct LinearBackward {
-  Saved x;       ///< [rows, in]
-  Saved weight;  ///< [out, in]
-  Saved y;       ///< only after a ReLU
+  Saved x;             ///< [rows, in]
+  SavedFactor weight;  ///< [out, in]
+  Saved y;             ///< only after a ReLU
 
   void operator()(Backward& pass) const {
     const Tensor grad = as_factor(as_rows(y->defined() ? masked_grad(pass, *y) : pass.grad()));
@@ -156,6 +171,56 @@ struct LinearBackward {
     masks ? relu->receive_masked(grad_x) : pass.give(0, grad_x);
   }
 };
+
+/// As kernels take it.
+Tensor bias_values(const Tensor& bias) {
+  return bias.defined() ? bias.detach().to(DType::float32).contiguous() : Tensor();
+}
+
+Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias, DType dtype,
+              bool rectifies = false) {
+  Shape shape = x.shape();
+  shape.back() = weight.size(0);
+
+  const Tensor y = empty(std::move(shape), {.dtype = dtype, .device = x.device()});
+  const Tensor rows = as_rows(x.detach().to(dtype));
+
+  // Generating text on the CPU, the kernel rounds the weight as it goes, and needs no copy.
+  const Operand inputs[] = {x, weight, bias};
+  const bool is_unrounded = dtype == DType::bfloat16 && x.device().is_cpu() && !must_record(inputs) &&
+                            rows.size(0) <= Gemm::few_rows;
+
+  LinearBackward backward = {Saved(rows), SavedFactor(weight, is_unrounded ? weight.dtype() : dtype),
+                             Saved(rectifies ? y : Tensor())};
+  if (!rectifies) Recomputation::skip_result_if_last("linear", inputs);
+
+  multiply({.out = as_rows(y),
+            .a = rows,
+            .b = transposed(*backward.weight),
+            .bias = bias_values(bias),
+            .relu = rectifies});
+
+  Tensor result = record("linear", y, inputs, std::move(backward));
+  return rectifies ? mark_rectified(result) : result;
+}
+
+/// `x` is contiguous bfloat16. The bias is added here and not in the product, so that its gradient costs no
+/// pass.
+Tensor gelu_with_bias(const Tensor& x, const Tensor& bias, bool uses_tanh) {
+  const Tensor rows = as_rows(x.detach());
+  const Tensor y = empty(x.shape(), x.options());
+  backend(x).elementwise.biased_gelu(as_rows(y), {rows, bias_values(bias), uses_tanh});
+
+  return record("linear", y, {x, bias}, [x = Saved(rows), bias = Saved(bias), uses_tanh](Backward& pass) {
+    const Tensor grad_x = empty(pass.grad().shape(), x->options());
+    const Tensor grad_bias = pass.wants(1) ? gradient_buffer(pass, 1, DType::float32) : Tensor();
+
+    backend(grad_x).elementwise.biased_gelu_backward(
+        as_rows(grad_x), grad_bias, {*x, bias_values(*bias), uses_tanh}, as_rows(pass.grad().contiguous()));
+    pass.give(1, grad_bias);
+    pass.give(0, grad_x);
+  });
+}
 
 }  // namespace
 
@@ -207,30 +272,15 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activat
     }
   }
 
-  Shape shape = x.shape();
-  shape.back() = weight.size(0);
+  const bool uses_tanh = activation == Activation::gelu_tanh;
+  if (activation != Activation::gelu && !uses_tanh)
+    return affine(x, weight, bias, dtype, activation == Activation::relu);
 
-  const bool rectifies = activation == Activation::relu;
-  const Tensor y = empty(std::move(shape), {.dtype = dtype, .device = x.device()});
-  LinearBackward backward{.y = Saved(rectifies ? y : Tensor())};
-  {
-    // Backward would share a rounded copy of the weight. Without it, the kernel may do with none.
-    const Operand inputs[] = {x, weight, bias};
-    const bool needs_copy = must_record(inputs) || dtype == DType::float32;
+  if (dtype == DType::bfloat16) return gelu_with_bias(affine(x, weight, {}, dtype), bias, uses_tanh);
 
-    const NoGrad no_grad;
-    backward.x = Saved(as_rows(x.to(dtype)));
-    backward.weight = Saved(needs_copy ? weight.to(dtype) : weight);
-
-    multiply({.out = as_rows(y),
-              .a = *backward.x,
-              .b = transposed(*backward.weight),
-              .bias = bias.defined() ? bias.to(DType::float32).contiguous() : Tensor(),
-              .relu = rectifies});
-  }
-
-  Tensor result = record("linear", y, {x, weight, bias}, std::move(backward));
-  return rectifies ? mark_rectified(result) : result;
+  // In float32 the product adds the bias, which keeps the bits of the two ops.
+  const Tensor y = affine(x, weight, bias, dtype);
+  return uses_tanh ? gelu_tanh(y) : gelu(y);
 }
 
 }  // namespace tandem

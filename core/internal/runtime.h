@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -15,6 +16,8 @@ class Graph {
  public:
   virtual ~Graph() = default;
   virtual void launch() = 0;
+
+  static inline std::atomic<uint64_t> launches = 0;  ///< Of all graphs.
 };
 
 /// Values on their way to the host, in order with a device's work. Only its destructor ever waits for them.

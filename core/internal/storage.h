@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include <tandem/core/internal/allocator.h>
+#include <tandem/core/internal/rounded.h>
 #include <tandem/core/tensor.h>
 
 namespace tandem::detail {
@@ -51,6 +52,7 @@ class Storage {
   };
 
   Mirror mirror;
+  RoundedCopies rounded;
   std::vector<std::shared_ptr<std::atomic<bool>>> raised_when_freed;  ///< See `replay.h`.
 
  private:

@@ -4,6 +4,7 @@
 #include "../parallel.h"
 #include "../simd.h"
 #include "../transpose.h"
+#include "biased_gelu.h"
 #include "runs.h"
 
 // Each op is compiled once, as a loop over contiguous elements of its compute type. Operands that are
@@ -167,6 +168,13 @@ class Kernels final : public ElementwiseKernels {
   void fused(const FusedKernel& kernel, DType dtype, std::span<const Operand> operands) override {
     constexpr int64_t likely_work = 8;
     run_loop(kernel, likely_work, dtype, operands);
+  }
+
+  void biased_gelu(const Tensor& out, const BiasedGelu& gelu) override { cpu::biased_gelu(out, gelu); }
+
+  void biased_gelu_backward(const Tensor& grad_input, const Tensor& grad_bias, const BiasedGelu& gelu,
+                            const Tensor& grad) override {
+    cpu::biased_gelu_backward(grad_input, grad_bias, gelu, grad);
   }
 };
 

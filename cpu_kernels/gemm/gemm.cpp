@@ -174,9 +174,8 @@ class Kernels final : public GemmKernels {
     if (product.a.dtype() == DType::float32) return multiply_float32(product);
 
     // With few rows, as in generating text, a copy of the weights would take far longer than the product.
-    constexpr int64_t few_rows = 32;
     const bool rounds_b =
-        product.b.dtype() == DType::float32 && product.a.size(-2) <= few_rows && product.b.size(-1) > 1;
+        product.b.dtype() == DType::float32 && product.a.size(-2) <= Gemm::few_rows && product.b.size(-1) > 1;
 
     Gemm wide = product;
     wide.a = converted_matrix(product.a, DType::float32);

@@ -10,12 +10,22 @@ namespace {
 /// A row is passed over this often, mostly in the first cache.
 constexpr int64_t passes = 3;
 
+/// A pass of its own over a row in the first cache, so that all rounds as it does with a separate sum.
+template <class T>
+[[gnu::noinline]] void add_row(T* out, const T* a, const T* b, int64_t row, int64_t width) {
+  for_each_vector(row * width, (row + 1) * width, [=](int64_t i, auto count) {
+    store(out + i, load(a + i, count) + load(b + i, count), count);
+  });
+}
+
 /// A RowNorm, as plain pointers.
 template <class T>
 class Rows {
  public:
   explicit Rows(const RowNorm& norm)
       : input_(norm.input.data<T>()),
+        a_(data_or_null<T>(norm.a)),
+        b_(data_or_null<T>(norm.b)),
         weight_(data_or_null<float>(norm.weight)),
         bias_(data_or_null<float>(norm.bias)),
         means_(norm.means.data<float>()),
@@ -26,6 +36,8 @@ class Rows {
 
   /// The variance has a pass of its own: the mean of squares would lose it beside a large mean.
   [[gnu::flatten]] void normalize(T* out, int64_t row) const {
+    if (a_) add_row(input_, a_, b_, row, width_);
+
     const T* x = input_ + row * width_;
     const float mean = centres_ ? mean_of([&](int64_t i, auto count) { return load(x + i, count); }) : 0;
     const float variance = mean_of([&](int64_t i, auto count) {
@@ -92,7 +104,9 @@ class Rows {
     };
   }
 
-  const T* input_;
+  T* input_;
+  const T* a_;
+  const T* b_;
   const float* weight_;
   const float* bias_;
   float* means_;
@@ -143,11 +157,13 @@ void Norms::layer_norm_backward(const RowNormGradients& grads, const RowNorm& no
   with_floating_type(grad.dtype(), [&]<class T>(T) {
     const Rows<T> rows(norm);
     const T* slopes = grad.data<T>();
+    const T* residual = data_or_null<T>(grads.residual);
     T* results = data_or_null<T>(grads.input);
 
     parallel_for(segments, passes * length * width, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin * length; row < std::min(count, end * length); ++row) {
         if (results) rows.input_gradient(results + row * width, slopes + row * width, row);
+        if (results && residual) add_row(results, results, residual, row, width);
         rows.add_parameter_gradients(sums + row / length * 2 * width, slopes + row * width, row);
       }
     });

@@ -3,8 +3,8 @@
 
 #include <tandem/core/internal/normalizers.h>
 
+#include "../columns.cuh"
 #include "../families.h"
-#include "../rows.cuh"
 
 namespace tandem::detail::cuda {
 namespace {
@@ -12,7 +12,8 @@ namespace {
 /// A RowNorm, as kernels take it.
 template <class T>
 struct NormedRows {
-  const T* input;
+  T* input;
+  const T *a, *b;
   const float* weight;
   const float* bias;
   float* means;
@@ -23,6 +24,8 @@ struct NormedRows {
 
   explicit NormedRows(const RowNorm& norm)
       : input(norm.input.data<T>()),
+        a(data_or_null<T>(norm.a)),
+        b(data_or_null<T>(norm.b)),
         weight(data_or_null<float>(norm.weight)),
         bias(data_or_null<float>(norm.bias)),
         means(norm.means.data<float>()),
@@ -40,7 +43,16 @@ __global__ void layer_norm_kernel(T* out, NormedRows<T> rows) {
   await_previous_kernel();
   if (row >= rows.count) return;
 
-  const T* input = rows.input + row * rows.width;
+  const int64_t start = row * rows.width;
+  T* input = rows.input + start;
+
+  // Each thread reads again only what it writes here.
+  if (rows.a) {
+    for_each_part<Group, T>(rows.width, [&](auto part) {
+      part.write(input, part.read(rows.a + start) += part.read(rows.b + start));
+    });
+  }
+
   const auto mean_of = [&](auto term) {
     float sum = 0;
     for_each_part<Group, T>(rows.width, [&](auto part) {
@@ -62,7 +74,7 @@ __global__ void layer_norm_kernel(T* out, NormedRows<T> rows) {
     const auto bias = part.read_or(rows.bias, 0);
 
     part.for_each([&](int i) { x[i] = (x[i] - moments.mean) * moments.scale * weight[i] + bias[i]; });
-    part.write(out + row * rows.width, x);
+    part.write(out + start, x);
   });
 
   if (Group::is_leader()) {
@@ -71,8 +83,19 @@ __global__ void layer_norm_kernel(T* out, NormedRows<T> rows) {
   }
 }
 
+/// With the bits that a separate kernel for the sum would give.
+template <class T, int n>
+__device__ Pack<float, n> sum_as_if_stored(const Pack<float, n>& computed, const Pack<float, n>& other) {
+  Pack<float, n> sum = convert_all<float>(rounded<T>(computed));
+  for (int i = 0; i < n; ++i) {
+    sum[i] = __fadd_rn(sum[i], other[i]);
+  }
+  return sum;
+}
+
 template <class Group, class T>
-__global__ void layer_norm_input_gradient_kernel(T* grad_input, NormedRows<T> rows, const T* grad) {
+__global__ void layer_norm_input_gradient_kernel(T* grad_input, NormedRows<T> rows, const T* grad,
+                                                 const T* residual) {
   const int64_t row = Group::number();
   await_previous_kernel();
   if (row >= rows.count) return;
@@ -105,13 +128,13 @@ __global__ void layer_norm_input_gradient_kernel(T* grad_input, NormedRows<T> ro
     visit(part, [&](int i, float normalized, float slope) {
       result[i] = scale * (slope - shift - stretch * normalized);
     });
+    if (residual) result = sum_as_if_stored<T>(result, part.read(residual + start));
     part.write(grad_input + start, result);
   });
 }
 
 constexpr int columns_per_thread = 4;
-constexpr int columns_per_block = columns_per_thread * warp_size;
-constexpr int warps_per_block = usual_block / warp_size;
+using NormStrips = ColumnStrips<columns_per_thread>;
 
 struct ColumnSums {
   Pack<float, columns_per_thread> weight, bias;
@@ -122,33 +145,15 @@ struct ColumnSums {
   }
 };
 
-/// The first warp gets, in each lane, the sum over that lane of all warps.
-__device__ ColumnSums sum_over_warps(ColumnSums sums) {
-  __shared__ ColumnSums of_thread[usual_block];
-  of_thread[threadIdx.x] = sums;
-  __syncthreads();
-
-  for (int warp = 1; warp < warps_per_block && threadIdx.x < warp_size; ++warp) {
-    sums += of_thread[warp * warp_size + threadIdx.x];
-  }
-  return sums;
-}
-
-/// The grid's x picks a strip of columns, and its y and the warps share the rows. The block of a strip that
-/// ends last adds up all their `subtotals`.
 template <class T>
 __global__ void layer_norm_parameter_gradients_kernel(float* grad_weight, float* grad_bias,
                                                       NormedRows<T> rows, const T* grad,
-                                                      ColumnSums* subtotals, unsigned* tickets) {
-  const int lane = threadIdx.x % warp_size;
-  const int warp = threadIdx.x / warp_size;
-  const int64_t column = int64_t{blockIdx.x} * columns_per_block + lane * columns_per_thread;
-  const RowPart<columns_per_thread> part = {column, rows.width - column};
+                                                      StripSum<ColumnSums> strip_sum) {
+  const auto part = NormStrips::part(rows.width);
   await_previous_kernel();
 
   ColumnSums sums = {};
-  for (int64_t row = blockIdx.y * warps_per_block + warp; row < rows.count;
-       row += gridDim.y * warps_per_block) {
+  for (int64_t row = NormStrips::first_row(); row < rows.count; row += NormStrips::row_step()) {
     const auto x = part.read(rows.input + row * rows.width);
     const auto slopes = part.read(grad + row * rows.width);
     const float mean = rows.means[row];
@@ -157,32 +162,11 @@ __global__ void layer_norm_parameter_gradients_kernel(float* grad_weight, float*
     part.for_each([&](int i) { sums.weight[i] += slopes[i] * ((x[i] - mean) * scale); });
     sums.bias += slopes;
   }
-  sums = sum_over_warps(sums);
 
-  if (gridDim.y > 1) {
-    ColumnSums* of_lane = subtotals + blockIdx.x * gridDim.y * warp_size + lane;
-    if (warp == 0) of_lane[blockIdx.y * warp_size] = sums;
-    if (!is_last_block(tickets + blockIdx.x, gridDim.y)) return;
-
-    sums = {};
-    for (int block = warp; block < gridDim.y; block += warps_per_block) {
-      sums += of_lane[block * warp_size];
-    }
-    sums = sum_over_warps(sums);
-  }
-
-  if (warp == 0 && grad_weight) part.write(grad_weight, sums.weight);
-  if (warp == 0 && grad_bias) part.write(grad_bias, sums.bias);
-}
-
-/// It follows from the shape alone, as the order of the sums must.
-dim3 parameter_gradients_grid(int64_t rows, int64_t width) {
-  constexpr int64_t fewest_rows = 4 * warps_per_block;
-  constexpr int64_t most_subtotals = 128;
-
-  const int64_t strips = ceil_div(width, columns_per_block);
-  const int64_t room = std::min(most_subtotals, max_summing_blocks / std::max<int64_t>(strips, 1));
-  return dim3(strips, std::max<int64_t>(1, std::min(rows / fewest_rows, room)));
+  strip_sum(sums, [&](const ColumnSums& total) {
+    if (grad_weight) part.write(grad_weight, total.weight);
+    if (grad_bias) part.write(grad_bias, total.bias);
+  });
 }
 
 }  // namespace
@@ -200,16 +184,17 @@ void Norms::layer_norm_backward(const RowNormGradients& grads, const RowNorm& no
     const NormedRows<T> rows(norm);
 
     if (grads.weight.defined() || grads.bias.defined()) {
-      const dim3 grid = parameter_gradients_grid(rows.count, rows.width);
+      const dim3 grid = NormStrips::grid(rows.count, rows.width);
       const Scratch<ColumnSums> subtotals(context_, int64_t{grid.x} * grid.y * warp_size);
 
       launch(context_, layer_norm_parameter_gradients_kernel<T>, {grid, usual_block},
              data_or_null<float>(grads.weight), data_or_null<float>(grads.bias), rows, grad.data<T>(),
-             subtotals.data(), context_.tickets());
+             StripSum<ColumnSums>{subtotals.data(), context_.tickets()});
     }
     if (grads.input.defined()) {
       launch(context_, layer_norm_input_gradient_kernel<Group, T>,
-             one_thread_each(rows.count * Group::threads), grads.input.data<T>(), rows, grad.data<T>());
+             one_thread_each(rows.count * Group::threads), grads.input.data<T>(), rows, grad.data<T>(),
+             data_or_null<T>(grads.residual));
     }
   });
 }

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <string>
-#include <vector>
 
 #include <tandem/tandem.h>
 
@@ -16,26 +15,6 @@ struct GptOptions {
   int64_t heads = 4;
   int64_t context = 64;  ///< The longest sequence.
   uint64_t seed = 0;
-};
-
-/// The layers [begin, end), named by their numbers in the whole model.
-class GptLayers : public nn::Module {
- public:
-  GptLayers(const GptOptions& options, int64_t begin, int64_t end) {
-    for (int64_t number = begin; number < end; ++number) {
-      layers_.push_back(&add(std::to_string(number), GptLayer(options.width, options.heads)));
-    }
-  }
-
-  Tensor operator()(Tensor x) const {
-    for (const GptLayer* layer : layers_) {
-      x = (*layer)(x);
-    }
-    return x;
-  }
-
- private:
-  std::vector<const GptLayer*> layers_;
 };
 
 /// A GPT over bytes, whose output layer is its table of tokens, or one stage of it. A stage holds only its
@@ -56,7 +35,8 @@ class Gpt : public nn::Module {
 
     if (is_first || is_last) tokens_ = &add("tokens", nn::Embedding(vocabulary, options.width));
     if (is_first) positions_ = &add("positions", nn::Embedding(options.context, options.width));
-    layers_ = &add("layers", GptLayers(options, first_layer_of(stage), first_layer_of(stage + 1)));
+    layers_ = &add("layers", GptLayers({options.width, options.heads}, first_layer_of(stage),
+                                       first_layer_of(stage + 1)));
     if (is_last) norm_ = &add("norm", nn::LayerNorm(options.width));
 
     initialize();

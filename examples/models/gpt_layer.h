@@ -1,8 +1,24 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include <tandem/tandem.h>
 
 namespace tandem::examples {
+
+/// The residual stream as two terms, so that the kernel of the next norm can add them.
+struct Residual {
+  Tensor stream;
+  Tensor branch = {};
+
+  /// In bfloat16 the stream is so too, or each sum would convert its branch.
+  static Residual of(const Tensor& x) {
+    return {precision() == Precision::bfloat16 ? x.to(DType::bfloat16) : x};
+  }
+
+  Tensor sum() const { return branch.defined() ? stream + branch : stream; }
+};
 
 /// It has the names of PyTorch's TransformerEncoderLayer, with `norm_first` and GELU.
 struct GptLayer : nn::Module {
@@ -12,17 +28,49 @@ struct GptLayer : nn::Module {
   nn::Linear& linear1;
   nn::Linear& linear2;
 
-  GptLayer(int64_t width, int64_t heads)
+  GptLayer(int64_t width, int64_t heads, Activation activation = Activation::gelu)
       : norm1(add("norm1", nn::LayerNorm(width))),
         self_attn(add("self_attn", nn::MultiheadAttention(width, heads))),
         norm2(add("norm2", nn::LayerNorm(width))),
-        linear1(add("linear1", nn::Linear(width, 4 * width))),
+        linear1(add("linear1", nn::Linear(width, 4 * width, {.activation = activation}))),
         linear2(add("linear2", nn::Linear(4 * width, width))) {}
 
-  Tensor operator()(Tensor x) const {
-    x = x + self_attn(norm1(x), {.is_causal = true});
-    return x + linear2(gelu(linear1(norm2(x))));
+  Residual operator()(const Residual& x) const {
+    const auto [input, for_attention] = norm1.of_sum(x.stream, x.branch);
+    const auto [attended, for_mlp] = norm2.of_sum(input, self_attn(for_attention, {.is_causal = true}));
+    return {attended, linear2(linear1(for_mlp))};
   }
+
+  Tensor operator()(const Tensor& x) const { return (*this)(Residual::of(x)).sum(); }
+};
+
+struct GptLayersOptions {
+  int64_t width, heads;
+  Activation activation = Activation::gelu;
+  bool recomputes = false;  ///< Keeps only each layer's input for backward.
+};
+
+/// The layers [begin, end), named by their numbers in the whole model.
+class GptLayers : public nn::Module {
+ public:
+  GptLayers(const GptLayersOptions& options, int64_t begin, int64_t end) : recomputes_(options.recomputes) {
+    for (int64_t number = begin; number < end; ++number) {
+      layers_.push_back(
+          &add(std::to_string(number), GptLayer(options.width, options.heads, options.activation)));
+    }
+  }
+
+  Tensor operator()(const Tensor& input) const {
+    Residual x = Residual::of(input);
+    for (const GptLayer* layer : layers_) {
+      x = recomputes_ ? Residual{recompute(*layer, x.stream)} : (*layer)(x);
+    }
+    return x.sum();
+  }
+
+ private:
+  std::vector<const GptLayer*> layers_;
+  bool recomputes_;
 };
 
 }  // namespace tandem::examples

@@ -72,6 +72,9 @@ struct BatchNormBackward {
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight, const Tensor& bias, bool training, const BatchNormOptions& options) {
   check_input(x, options);
+  if (options.activation != Activation::none && options.activation != Activation::relu)
+    fail("batch_norm: of the activations only ReLU can be fused; call gelu on the result");
+
   check_per_channel("running_mean", running_mean, x);
   check_per_channel("running_var", running_var, x);
   check_per_channel("weight", weight, x);

@@ -80,6 +80,20 @@ struct TensorCopy {
   Tensor out, in;
 };
 
+/// GELU of `input` + `bias`. Outputs and gradients are contiguous, and like the one or the other.
+struct BiasedGelu {
+  Tensor input;  ///< bfloat16 [rows, width], contiguous
+  Tensor bias;   ///< float32 [width], contiguous, or absent
+  bool uses_tanh;
+
+  /// Calls `function(functor, its backward)`.
+  template <class Function>
+  void with_functors(Function&& function) const {
+    uses_tanh ? function(functors::GeluTanh{}, functors::GeluTanhBackward{})
+              : function(functors::Gelu{}, functors::GeluBackward{});
+  }
+};
+
 /// Except in `arange`, every tensor has any strides and a rank of at most `max_kernel_rank`. Inputs broadcast
 /// to the output, which may be one of them.
 class ElementwiseKernels {
@@ -99,6 +113,12 @@ class ElementwiseKernels {
 
   /// The outputs, then the inputs, of one floating dtype. A number stands for an output that is not wanted.
   virtual void fused(const FusedKernel& kernel, DType dtype, std::span<const Operand> operands) = 0;
+
+  virtual void biased_gelu(const Tensor& out, const BiasedGelu& gelu) = 0;
+
+  /// `grad_bias` is optional.
+  virtual void biased_gelu_backward(const Tensor& grad_input, const Tensor& grad_bias, const BiasedGelu& gelu,
+                                    const Tensor& grad) = 0;
 };
 
 }  // namespace tandem::detail

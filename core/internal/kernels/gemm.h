@@ -24,6 +24,9 @@ struct Gemm {
   Tensor row_sums;  ///< a second output, float32 [M]: `a` summed over K, which is a bias gradient
 
   bool accumulates = false;  ///< out += a @ b, for a float32 `out`, without a batch or an epilogue
+
+  /// With no more rows than this, the CPU rounds a float32 `b` as it reads it.
+  static constexpr int64_t few_rows = 32;
 };
 
 /// A copy in the same layout, so that a transposed matrix is still read along its memory.

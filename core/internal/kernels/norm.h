@@ -21,11 +21,14 @@ struct RowNorm {
   Tensor scales;
 
   bool centres = true;  ///< Without, the mean is taken to be 0: RMSNorm.
+
+  Tensor a = {}, b = {};  ///< If present, they are like the input, and forward first writes their sum there.
 };
 
 /// What `layer_norm_backward` writes. Any of them may be absent.
 struct RowNormGradients {
   Tensor input, weight, bias;
+  Tensor residual = {};  ///< Only read: what the input gets from elsewhere, which is added to its gradient.
 };
 
 /// Batch normalisation of floating `input` [..., channels], not empty. The others are float32 [channels].
