@@ -8,6 +8,7 @@
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem {
@@ -132,6 +133,11 @@ RowSparse sparse_grad(const Tensor& leaf) {
 }  // namespace autograd
 
 bool detail::must_record(std::span<const Operand> inputs) {
+  // Every op comes by here, and never between taking an address and launching its kernel.
+  for (const Operand& input : inputs) {
+    end_op_on(input.tensor());
+  }
+
   return std::any_of(inputs.begin(), inputs.end(), [](const Operand& input) {
     return input.is_tensor() && input.tensor().defined() && is_tracked(input.tensor());
   });

@@ -36,6 +36,7 @@ tandem_module(core SOURCES
   internal/row_demand.cpp
   internal/safetensors_header.cpp
   internal/safetensors_index.cpp
+  internal/sharded_storage.cpp
   internal/stored_tensor.cpp
   internal/stored_type.cpp
   internal/text.cpp

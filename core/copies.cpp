@@ -2,6 +2,7 @@
 #include <tandem/core/internal/elementwise.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/host_mirror.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/core/internal/tensor_impl.h>
@@ -48,6 +49,7 @@ void copy_elements(const Tensor& destination, const Tensor& source) {
 Tensor copy_of(const char* name, const Tensor& source, const TensorOptions& options) {
   Tensor copy = empty(source.shape(), options);
   copy_elements(copy, source);
+  end_op_on(source);
 
   if (is_floating(options.dtype) && is_tracked(source)) source.impl().grad_slot->follow(source, copy, {name});
   return copy;
@@ -112,13 +114,14 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
   }
 
   copy_elements(*this, safe_to_read(source, *this));
+  end_op_on(source);
   mark_changed(*this);
   return *this;
 }
 
 void Tensor::count_write() const {
   check_writable("mutable_data", *this);
-  mark_changed(*this);
+  impl().storage->mark_changed();  // the write is still to come, so no op has ended
 }
 
 namespace detail {

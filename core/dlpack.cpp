@@ -7,6 +7,7 @@
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/blob.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/sharded_storage.h>
 
 namespace tandem {
 
@@ -97,6 +98,9 @@ Tensor from_dlpack(DLManagedTensor* managed, CUstream_st* stream) {
 }
 
 DLManagedTensor* to_dlpack(const Tensor& tensor, CUstream_st* stream) {
+  if (sharded_storage(tensor))
+    fail("to_dlpack: the tensor ", tensor.shape(), " is sharded, and has no lasting address; export a clone");
+
   stream = stream_to_order("to_dlpack", stream);
   Runtime& runtime = backend(tensor).runtime;
   if (stream) runtime.order_streams(runtime.native_stream(), stream);

@@ -31,7 +31,7 @@ NamedTensors tensors_to_store(const StateDict& state, std::map<std::string, std:
     if (!tensor.defined()) fail("save: the tensor '", name, "' is undefined");
 
     const auto [first, is_new] =
-        first_names.try_emplace({tensor.raw_data(), tensor.dtype(), tensor.shape(), tensor.strides()}, name);
+        first_names.try_emplace({tensor.impl().data, tensor.dtype(), tensor.shape(), tensor.strides()}, name);
 
     if (is_new || tensor.numel() == 0) {
       stored.push_back({name, tensor});

@@ -1,5 +1,6 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/replay.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/tensor.h>
@@ -60,6 +61,7 @@ bool Tensor::is_pinned() const {
 
 void* Tensor::raw_data(detail::Caller caller) const {
   if (caller == detail::Caller::program) impl().storage->rounded.is_exposed = true;
+  if (impl().storage->sharded) return detail::gathered(*this, DType::float32).raw_data();
 
   const detail::Replay* replay = detail::Replay::being_recorded();
   if (replay && device().is_cuda()) replay->watch(*impl().storage);
@@ -144,6 +146,7 @@ uint64_t version_of(const Tensor& tensor) {
 
 void mark_changed(const Tensor& tensor) {
   tensor.impl().storage->mark_changed();
+  end_op_on(tensor);
 }
 
 bool shares_storage(const Tensor& a, const Tensor& b) {

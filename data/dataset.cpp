@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/no_grad.h>
 #include <tandem/data/dataset.h>
 #include <tandem/data/internal/dataset_impl.h>
@@ -147,7 +148,8 @@ Dataset Dataset::map(Transform transform) const {
 Dataset from_tensors(const std::vector<Tensor>& tensors) {
   Batch whole;
   for (const Tensor& tensor : tensors) {
-    whole.append(tensor.detach().to(Device::cpu()).contiguous());
+    const Tensor values = tensor.detach().to(Device::cpu());
+    whole.append(detail::sharded_storage(values) ? values.clone() : values.contiguous());
   }
 
   return from_memory(whole);

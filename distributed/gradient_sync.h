@@ -31,7 +31,28 @@ struct GradientSyncOptions {
   /// After a loss or gradient that is NaN or infinite on any rank, the optimizers' step changes nothing on
   /// all of them. The decision stays on the device.
   bool skip_non_finite = false;
+
+  /// Fully sharded data parallelism (FSDP, ZeRO stage 3): each rank keeps an equal slice of the team's
+  /// weights too, and of their gradients. Weights are gathered as ops use them, and freed soon after. It
+  /// includes `shard_optimizer`, which is all that applies to parameters given to `share`.
+  bool shard_parameters = false;
 };
+
+/// While one lives, modules that this thread makes put each parameter on the team's device and shard it at
+/// once, so that no rank ever holds the whole model. All ranks of the team make the same modules.
+///
+///   const dist::ShardedInit sharded(world);
+///   Model model;
+class ShardedInit {
+ public:
+  explicit ShardedInit(const Group& team);
+  ~ShardedInit();
+  ShardedInit(const ShardedInit&) = delete;
+  ShardedInit& operator=(const ShardedInit&) = delete;
+};
+
+/// What this rank keeps of a tensor: `nbytes()`, unless it is a fully sharded parameter.
+int64_t bytes_held(const Tensor& tensor);
 
 struct SkippedSteps {
   int64_t count = 0;
@@ -92,7 +113,7 @@ class GradientSync {
   ///   sync.backward({{cbow_loss, contexts.size()}, {classifier_loss, texts.size()}});
   void backward(const Losses& loss, std::optional<Operand> count = {});
 
-  /// Adds a micro-batch without communicating. The step's last one goes to `backward`.
+  /// Adds a micro-batch. The step's last one goes to `backward`. Only sharded parameters communicate here.
   void accumulate(const Losses& loss, std::optional<Operand> count = {});
 
   /// Scales the gradients so that their 2-norm, over this team and all that it shares with, is at most

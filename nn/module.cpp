@@ -5,6 +5,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/parts.h>
 #include <tandem/core/internal/running_module.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/state_check.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/core/internal/tensor_impl.h>
@@ -136,6 +137,7 @@ Tensor& Module::add_parameter(const std::string& name, const Tensor& initial) {
   Tensor parameter = initial;
   if (initial.defined() && !(initial.requires_grad() && leaf_of(initial)))
     parameter = initial.detach().contiguous().requires_grad_();
+  if (parameter.defined() && place_new_parameter) place_new_parameter(parameter);
 
   return *add_member({.name = name, .tensor = std::make_unique<Tensor>(parameter), .is_parameter = true})
               .tensor;

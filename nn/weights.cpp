@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/tensor_impl.h>
 #include <tandem/nn/weights.h>
 
 namespace tandem::nn {
@@ -58,7 +59,7 @@ LoadResult complete_from(const StateDict& own, StateDict& state) {
   // One name of a tied parameter stands for all.
   std::map<const void*, std::string> name_given;
   for (const auto& [name, tensor] : state.tensors) {
-    own.tensors.contains(name) ? void(name_given[own.at(name).raw_data()] = name)
+    own.tensors.contains(name) ? void(name_given[own.at(name).impl().data] = name)
                                : result.unexpected.push_back(name);
   }
   if (name_given.empty() && !own.tensors.empty() && !state.tensors.empty()) {
@@ -72,7 +73,7 @@ LoadResult complete_from(const StateDict& own, StateDict& state) {
   for (const auto& [name, tensor] : own.tensors) {
     if (state.tensors.contains(name)) continue;
 
-    const auto tie = name_given.find(tensor.raw_data());
+    const auto tie = name_given.find(tensor.impl().data);
     const bool is_tied =
         tie != name_given.end() && tensor.numel() > 0 && own.at(tie->second).shape() == tensor.shape();
     if (!is_tied) result.missing.push_back(name);

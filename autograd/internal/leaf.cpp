@@ -25,6 +25,10 @@ Tensor Slice::of(const Tensor& whole) const {
   return reinterpret(whole, whole.dtype(), {end - begin}, begin * size_of(whole.dtype()));
 }
 
+Tensor Placement::gradient_memory(const Leaf& leaf) {
+  return empty(leaf.shape(), leaf.options());
+}
+
 Part Placement::part_to_update(Leaf& leaf, bool /*is_elementwise*/) {
   return {leaf.gradient_as_it_is()};
 }
@@ -44,7 +48,7 @@ Tensor Leaf::grad() const {
   placement().doubt();  // the caller may change it
 
   if (has_dense_ && placement().slice() && !placement().awaits_reduction(*this)) {
-    fail("grad: with shard_optimizer, a rank has only a slice of the gradient of the parameter ", shape_);
+    fail("grad: with sharding, a rank has only a slice of the gradient of the parameter ", shape_);
   }
   if (!has_rows()) return dense();
 
@@ -54,6 +58,7 @@ Tensor Leaf::grad() const {
 }
 
 void Leaf::zero_grad() {
+  if (is_slice_) take_dense();
   has_dense_ = false;
   rows_.clear();
   writes_.note(backend(options_.device).runtime.last_launch(), /*leaves_gradient=*/false);
@@ -82,6 +87,13 @@ void Leaf::refuse_eager_rows_in_capture(const char* op) const {
   fail(op, ": the row-sparse gradient of the parameter ", shape_,
        " was made outside the CUDA graph that is being ",
        "captured; capture the whole step, from zero_grad to the optimizer's step");
+}
+
+void Leaf::begin_pass() {
+  held_back_.clear();
+
+  // Only a plain backward finds a slice here, and no optimizer will take what that leaves.
+  if (is_slice_) take_dense();
 }
 
 void Leaf::end_pass() {
@@ -157,7 +169,7 @@ void Leaf::receive(const Region& region, const Tensor& values) {
 Tensor Leaf::buffer() {
   if (has_dense_ || is_held_back()) return empty(shape_, options_);
 
-  if (!dense_.defined()) dense_ = empty(shape_, options_);
+  if (!dense_.defined()) dense_ = placement().gradient_memory(*this);
   mark_changed(dense_);
   return dense_;
 }
@@ -176,7 +188,7 @@ Gradient Leaf::gradient_as_it_is() const {
 
 Gradient Leaf::held_gradient() const {
   const std::optional<Slice> slice = placement().slice();
-  return slice ? Gradient{.values = slice->of(dense_)} : gradient();
+  return slice && !is_slice_ ? Gradient{.values = slice->of(dense_)} : gradient();
 }
 
 void Leaf::make_dense() {
@@ -196,6 +208,18 @@ void Leaf::replace_rows(RowSparse rows) {
 void Leaf::keep_gradient_in(const Tensor& memory) {
   if (has_dense_) memory.copy_(dense_);
   dense_ = memory;
+}
+
+Tensor Leaf::take_dense() {
+  Tensor gradient = dense();
+  dense_ = {};
+  has_dense_ = is_slice_ = false;
+  return gradient;
+}
+
+void Leaf::hold_slice(const Tensor& values) {
+  dense_ = values;
+  has_dense_ = is_slice_ = true;
 }
 
 void Leaf::move_to(Device device) {

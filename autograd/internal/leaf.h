@@ -35,7 +35,7 @@ class Leaf final : public Vertex {
 
   // With hooks, a pass's gradient is held back until they have seen all of it.
 
-  void begin_pass() { held_back_.clear(); }
+  void begin_pass();
   void end_pass();
   [[noreturn]] static void refuse_hooks_on_rows(const Shape& shape);
 
@@ -70,6 +70,12 @@ class Leaf final : public Vertex {
   /// From now on the dense gradient lies in `memory`, which is contiguous.
   void keep_gradient_in(const Tensor& memory);
 
+  /// Removes the dense gradient, if there is one, and lets go of its memory.
+  Tensor take_dense();
+
+  /// The gradient is now `values`, which are only the placement's slice.
+  void hold_slice(const Tensor& values);
+
   /// After the tensor moved to another device. The gradient moves with it.
   void move_to(Device device);
 
@@ -93,6 +99,7 @@ class Leaf final : public Vertex {
 
   Tensor dense_;  ///< Contiguous, allocated on first use and then kept.
   bool has_dense_ = false;
+  bool is_slice_ = false;  ///< Whether `dense_` has only the placement's slice.
   mutable RowGradient rows_;
   std::optional<PooledVector<Tensor>> host_ids_;
   bool expects_rows_ = false;

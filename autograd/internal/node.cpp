@@ -10,6 +10,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/running_module.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem::detail {
@@ -145,6 +146,7 @@ void Node::run() {
       fail("the backward of ", name_, ": ", error.what());
     }
     if (detects_anomaly()) check_gradients_given();
+    end_op_on(sharded_input);
     clear();
   }
   if (!is_reusable && !KeepGraph::is_on()) {
@@ -227,6 +229,10 @@ Node& add_node(const char* name, const Tensor& result, std::span<const Operand> 
   auto* node =
       new (pooled_allocate(sizeof(Node))) Node(name, result, std::move(vertices), std::move(function));
   result.impl().grad_slot = std::shared_ptr<Node>(node, destroy_iteratively, PooledAllocator<Node>());
+
+  for (const Operand& input : inputs) {
+    if (sharded_storage(input.tensor())) node->sharded_input = input.tensor().detach();
+  }
   return *node;
 }
 

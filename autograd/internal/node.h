@@ -62,6 +62,8 @@ class Node final : public Vertex {
   /// A view saves nothing, so it can serve any number of backward passes.
   bool is_reusable = false;
 
+  Tensor sharded_input;  ///< One that is fully sharded, if there is any.
+
   int looked_up_inputs = 0;  ///< So many of the first are the tables of lookups.
 
   struct SparseLookup {

@@ -35,6 +35,9 @@ class Placement {
  public:
   virtual ~Placement() = default;
 
+  /// Unwritten memory for the whole dense gradient.
+  virtual Tensor gradient_memory(const Leaf& leaf);
+
   /// The running backward pass has nothing more to add to the gradient.
   virtual void on_gradient_ready(Leaf&) {}
 

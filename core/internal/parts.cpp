@@ -5,6 +5,7 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/parts.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/state_check.h>
 #include <tandem/core/internal/table_tag.h>
 
@@ -74,6 +75,14 @@ bool is_stand_in(const Tensor& tensor) {
 }
 
 void load_rows(const Tensor& destination, const Tensor& source, const std::optional<StateDict::Rows>& rows) {
+  if (const std::optional<OwnRun> run = own_run(destination)) {
+    ShardedStorage& sharded = *sharded_storage(destination);
+
+    sharded.rest();
+    if (run->values.numel() > 0) load_run(run->values, source, run->offset);
+    return sharded.mark_updated();
+  }
+
   const Tensor place = destination.detach();
   StandInTag* tag = stand_in_tag(source);
 
@@ -167,6 +176,7 @@ void for_each_chunk(const Tensor& tensor, const ChunkReader& take) {
     load_run(chunk, tensor, first);
     take(chunk);
   }
+  end_op_on(tensor);
 }
 
 }  // namespace tandem::detail

@@ -8,6 +8,8 @@
 
 namespace tandem::detail {
 
+class ShardedStorage;
+
 /// The memory that a tensor and its views share.
 class Storage {
  public:
@@ -53,6 +55,7 @@ class Storage {
 
   Mirror mirror;
   RoundedCopies rounded;
+  std::shared_ptr<ShardedStorage> sharded;  ///< In place of a block, for fully sharded parameters.
   std::vector<std::shared_ptr<std::atomic<bool>>> raised_when_freed;  ///< See `replay.h`.
 
  private:

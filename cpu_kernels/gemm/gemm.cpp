@@ -24,12 +24,13 @@ int64_t work_of(int64_t m, int64_t n, int64_t k) {
 }
 
 /// The last two dimensions. The stride of a dimension of size 1 means nothing, and becomes 1.
-Matrix matrix_of(const TensorImpl& tensor) {
+Matrix matrix_of(const Tensor& matrices) {
+  const TensorImpl& tensor = matrices.impl();
   const auto stride = [&](size_t from_end) {
     const size_t dim = tensor.shape.size() - from_end;
     return tensor.shape[dim] == 1 ? 1 : tensor.strides[dim];
   };
-  return {reinterpret_cast<const float*>(tensor.data), stride(2), stride(1)};
+  return {matrices.data<float>(), stride(2), stride(1)};
 }
 
 /// For one column of output, with `a` and `b` both contiguous along k. `read` is applied to the vectors of
@@ -151,8 +152,8 @@ void multiply_float32(const Gemm& product, bool rounds_b = false) {
   const MatrixProduct matrices = {.m = a.shape[batched],
                                   .n = b.shape.back(),
                                   .k = a.shape.back(),
-                                  .a = matrix_of(a),
-                                  .b = matrix_of(b),
+                                  .a = matrix_of(product.a),
+                                  .b = matrix_of(product.b),
                                   .out = product.out.data<float>(),
                                   .out_stride = b.shape.back(),
                                   .bias = data_or_null<float>(product.bias),

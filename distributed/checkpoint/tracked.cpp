@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include <tandem/core/factories.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/checkpoint/tracked.h>
 #include <tandem/nn/module.h>
@@ -28,14 +29,14 @@ struct PlainOptimizer : optim::Optimizer {
 }  // namespace
 
 TensorIdentity identity_of(const Tensor& tensor) {
-  const void* place = tensor.numel() > 0 ? tensor.raw_data() : tensor.impl().storage.get();
+  const void* place = tensor.numel() > 0 ? static_cast<void*>(tensor.impl().data) : tensor.impl().storage.get();
   return {place, tensor.dtype(), tensor.shape(), tensor.strides()};
 }
 
 States states_of(const std::vector<Tracked>& items) {
   States states;
   for (const Tracked& item : items) {
-    states[item.name] = item.object().state_dict();
+    states[item.name] = with_own_runs(item.object().state_dict());
   }
   return states;
 }

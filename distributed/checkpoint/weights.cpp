@@ -4,6 +4,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/safetensors_layout.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/distributed/checkpoint.h>
 #include <tandem/distributed/checkpoint/layout.h>
 #include <tandem/distributed/comm/group_impl.h>
@@ -142,7 +143,7 @@ namespace tandem::dist {
 using namespace detail;
 
 void save(const Group& group, const StateDict& state, const std::string& path) {
-  Export(group, state).write_to(path);
+  Export(group, with_own_runs(state)).write_to(path);
 }
 
 void load(Stateful& object, const std::string& path) {

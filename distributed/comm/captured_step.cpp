@@ -2,6 +2,7 @@
 #include <tandem/core/internal/waits.h>
 #include <tandem/distributed/captured_step.h>
 #include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/comm/service.h>
 
 namespace tandem::detail {
 
@@ -19,12 +20,26 @@ class StepGraphs::State final : public GraphCache {
     // A graph times its waits for other ranks only if it was captured under a Monitor.
     const uint64_t mine = number ^ uint64_t { waits_are_timed() } << 2;
     group_.impl().all_gather_bytes("CapturedStep", signatures_.data(), &mine, sizeof mine);
+
+    // A graph must not read what was gathered outside it, and its replay outdates that.
+    for_services(&Service::forget);
     return signatures_;
   }
 
   std::unique_ptr<Graph> record(const std::function<void()>& work) override {
-    return capture_with_collectives(group_.device(), work);
+    return capture_with_collectives(group_.device(), [&] {
+      try {
+        work();
+        for_services(&Service::meet);
+      } catch (...) {
+        for_services(&Service::forget);
+        throw;
+      }
+      for_services(&Service::forget);
+    });
   }
+
+  void for_services(void (Service::*call)()) const { Service::within(group_.impl().team(), call); }
 
   dist::Group group_;
   Key signatures_;

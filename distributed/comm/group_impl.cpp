@@ -6,6 +6,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/comm/service.h>
 #include <tandem/distributed/comm/session.h>
 #include <tandem/distributed/launch/ranks_text.h>
 
@@ -36,6 +37,11 @@ class Turn {
  private:
   Session& session_;
 };
+
+/// Ranks that still need something of this one could never come to the call.
+void serve_before_collective(const Team& team) {
+  Service::within(team, &Service::meet);
+}
 
 std::string text_in(const Tensor& characters) {
   return {static_cast<const char*>(characters.raw_data()), static_cast<size_t>(characters.numel())};
@@ -71,6 +77,8 @@ GroupImpl::GroupImpl(std::shared_ptr<const Team> team, Device device)
     : team_(std::move(team)), device_(device), rank_(team_->position_of(team_->self)), size_(team_->size()) {}
 
 Handle GroupImpl::issue(Request request) {
+  if (request.work.call.kind != CallKind::transfer) serve_before_collective(*team_);
+
   const Turn turn;
   const CallMode mode = request.mode;
 
@@ -218,6 +226,7 @@ PooledVector<Tensor> GroupImpl::all_gather_ragged(std::span<const Tensor> parts,
   if (parts.size() > HostCollectives::max_parts) fail(call, ": ", parts.size(), " parts are too many");
   if (size_ == 1) return {parts.begin(), parts.end()};
 
+  serve_before_collective(*team_);
   return Turn()->host.when_idle().all_gather_ragged(call, *team_, parts);
 }
 
@@ -231,6 +240,7 @@ void GroupImpl::all_gather_bytes(const char* call, void* gathered, const void* m
     return;
   }
 
+  serve_before_collective(*team_);
   const Turn turn;
   Transport& transport = turn->transport_for(*team_, Device::cpu());
   transport.start({std::move(work), CallMode::checked});

@@ -14,6 +14,7 @@
 #include <tandem/distributed/comm/nccl/choice.h>
 #include <tandem/distributed/comm/nccl/nccl.h>
 #include <tandem/distributed/comm/neighbours.h>
+#include <tandem/distributed/comm/service.h>
 #include <tandem/distributed/comm/session.h>
 #include <tandem/distributed/init.h>
 #include <tandem/distributed/launch/children.h>
@@ -127,8 +128,18 @@ std::string connect(World world, double deadline) {
   }
 }
 
+/// A rank that saves or evaluates alone still needs this one's sharded parameters.
+void serve_until_all_end() {
+  try {
+    Service::within(*session()->world, &Service::meet);
+  } catch (const Error&) {
+    return;  // a rank that is affected reports it
+  }
+}
+
 void leave(int status, void*) {
   if (getpid() != joining_process) return;
+  if (status == 0) serve_until_all_end();
 
   // Under a supervisor, a peer that heard of the failure from this rank would race to report it.
   if (status != 0 && is_supervised()) session()->mesh.keep_silent();

@@ -9,14 +9,18 @@ tandem_module(parallel USES comm autograd nn optim HEADERS averaged_buffers.h ga
   pipeline/chain.cpp
   pipeline/pipeline.cpp
   pipeline/schedule.cpp
+  shards/block.cpp
+  shards/block_service.cpp
+  shards/sharded_gradients.cpp
+  shards/sharded_init.cpp
   sync/buckets.cpp
   sync/local_gradients.cpp
   sync/non_finite.cpp
+  sync/optimizer_shards.cpp
   sync/placements.cpp
   sync/reducer.cpp
   sync/replicas.cpp
   sync/set_aside.cpp
-  sync/sharded_parameters.cpp
   sync/sync_state.cpp
   sync/table_exchange.cpp
   sync/table_rows.cpp

@@ -1,8 +1,10 @@
 // A data-parallel step, in the order in which its collectives go out:
 //
-//   1. With tables or several losses, the team sums its counts first, so that backward makes each rank's
-//      share of the means. Otherwise backward is weighted by count, and the counts ride in the last bucket.
-//   2. Backward. The team's buckets are summed meanwhile, and each group's tables go out in one exchange.
+//   1. With tables, sharded parameters or several losses, the team sums its counts first, so that backward
+//      makes each rank's share of the means. Otherwise backward is weighted by count, and the counts ride in
+//      the last bucket.
+//   2. Backward. The team's buckets or blocks are summed meanwhile, and each group's tables go out in one
+//      exchange.
 //   3. If the counts rode in the last bucket, every gradient is divided by their sum.
 //   4. For each call of `share`, its buckets are summed.
 //   5. Every few steps, the hosts compare how they have updated the parameters.
@@ -55,7 +57,7 @@ void SyncState::backward(std::span<const dist::CountedLoss> given) {
   tables_.begin(team().buckets(), may_overlap() && !losses[0].device_count.defined());
 
   const bool is_weighted = team().group().size() > 1 || step_.is_open();
-  const bool totals_come_first = losses.size() > 1 || (is_weighted && !tables_.is_empty());
+  const bool totals_come_first = losses.size() > 1 || shards_ || (is_weighted && !tables_.is_empty());
 
   if (totals_come_first) {
     backward_with_totals(losses);
@@ -66,6 +68,7 @@ void SyncState::backward(std::span<const dist::CountedLoss> given) {
   backward_communicates_ |= public_calls() != calls_before_backward_;
   step_.flag_gradients();
   tables_.send();
+  if (shards_) shards_->finish(*this);
 
   for (Reducer& reducer : reducers_) {
     for (Buckets& buckets : reducer.all_buckets()) {
@@ -126,6 +129,7 @@ PooledVector<CheckedLoss> SyncState::begin_or_continue_step(const char* call,
 
   if (!continues) {
     step_.begin(losses.size());
+    if (shards_) shards_->begin_step();
     if (options_.skip_non_finite && !guard_) guard_.emplace(widest_group(call));
     if (guard_) guard_->begin_step();
   }
@@ -162,13 +166,16 @@ void SyncState::backward_with_totals(WeightedStep::Losses losses) {
 
   if (!takes_one_pass) step_.add(losses, /*is_weighted=*/true);
 
-  for (size_t index = 0; index < count && step_.is_open(); ++index) {
+  for (size_t index = 0; index < count && (step_.is_open() || shards_); ++index) {
     WeightedLoss& loss = step_.loss(index);
     const Tensor total =
         is_on_device(totals[index]) ? loss.weight().clone() : full({}, totals[index], {.device = device_});
 
     if (is_on_device(totals[index])) teammates.all_reduce(total);
-    step_.rescale(index, 1 / loss.divisor(total));
+    const Tensor factor = 1 / loss.divisor(total);
+
+    if (step_.is_open()) step_.rescale(index, factor);
+    if (shards_) shards_->rescale(index, factor);
   }
   if (!takes_one_pass) return;
 
@@ -196,6 +203,18 @@ bool SyncState::may_overlap() const {
 
 void SyncState::after_zero_grad(const Leaf& leaf) {
   if (pass_ == Pass::none) step_.forget(leaf);
+}
+
+bool SyncState::holds_gradient_of(const Leaf& leaf) const {
+  return step_.holds_gradient_of(leaf) || (shards_ && shards_->has_sent(leaf));
+}
+
+void SyncState::send_sharded_gradient(const Leaf& leaf) {
+  if (pass_ != Pass::none) shards_->on_gradient_ready(leaf, step_.running().loss, step_.running().has_samples);
+}
+
+void SyncState::forget_sharded_gradient(const Leaf& leaf) {
+  if (pass_ == Pass::none) shards_->forget(leaf);
 }
 
 void SyncState::divide_by_team_count() {

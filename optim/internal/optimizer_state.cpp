@@ -3,6 +3,7 @@
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/parts.h>
 #include <tandem/core/internal/replay.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/core/internal/tensor_impl.h>
@@ -148,7 +149,8 @@ void OptimizerState::plan_update(Slot& slot, Leaf& leaf) {
   updates_.emplace_back(slot.parameter, std::move(part.gradient), slot.state, slot.step, std::move(part.used),
                         slot.options);
   if (part.slice) {
-    updates_.back().parameter = part.slice->of(slot.parameter);
+    const std::optional<OwnRun> run = own_run(slot.parameter);
+    updates_.back().parameter = run ? run->values : part.slice->of(slot.parameter);
     updates_.back().whole_dim = slot.parameter.dim();
   }
 

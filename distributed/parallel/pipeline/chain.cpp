@@ -3,6 +3,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/comm/service.h>
 #include <tandem/distributed/parallel/pipeline/chain.h>
 #include <tandem/distributed/parallel/sync/placements.h>
 
@@ -96,6 +97,10 @@ Tensor run_stage(const dist::Group& chain, const dist::Stage& stage, const Tenso
          chain.device());
   }
   return output;
+}
+
+void keep_replicas_in_step(const dist::Group& chain, const dist::Group& replicas) {
+  if (chain.size() > 1) Service::within(replicas.impl().team(), &Service::meet);
 }
 
 Tensor micro_batch(const Tensor& batch, int64_t index, int64_t count) {

@@ -21,4 +21,7 @@ Tensor run_stage(const dist::Group& chain, const dist::Stage& stage, const Tenso
 /// Part `index` of `count` of a batch's rows.
 Tensor micro_batch(const Tensor& batch, int64_t index, int64_t count);
 
+/// Called before a stage waits for a neighbour, while a replica might be waiting for its sharded parameters.
+void keep_replicas_in_step(const dist::Group& chain, const dist::Group& replicas);
+
 }  // namespace tandem::detail

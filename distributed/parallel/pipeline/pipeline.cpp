@@ -5,6 +5,7 @@
 #include <tandem/core/no_grad.h>
 #include <tandem/distributed/comm/call.h>
 #include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/comm/service.h>
 #include <tandem/distributed/launch/ranks_text.h>
 #include <tandem/distributed/parallel/pipeline/chain.h>
 #include <tandem/distributed/parallel/pipeline/schedule.h>
@@ -44,10 +45,10 @@ int64_t rows_of(const char* call, const char* name, const Tensor& batch) {
 int64_t agree_on_batch(const char* call, const Group& chain, int64_t most_micro_batches, int64_t rows,
                        int64_t checksum = 0) {
   struct Summary {
-    int64_t rows, checksum, sharded_tables;
+    int64_t rows, checksum, is_sharded;
   };
 
-  const Summary mine = {rows, checksum, TableShard::with_several_owners};
+  const Summary mine = {rows, checksum, TableShard::with_several_owners > 0 || !Service::all().empty()};
   PooledVector<Summary> all(chain.size());
   chain.impl().all_gather_bytes(call, all.data(), &mine, sizeof mine);
 
@@ -62,8 +63,8 @@ int64_t agree_on_batch(const char* call, const Group& chain, int64_t most_micro_
     }
   }
 
-  // Replicas fetch together, so one with few rows runs empty micro-batches too.
-  const bool may_fetch = std::ranges::any_of(all, &Summary::sharded_tables);
+  // Replicas fetch rows and weights together, so one with few rows runs empty micro-batches too.
+  const bool may_fetch = std::ranges::any_of(all, &Summary::is_sharded);
   return may_fetch ? most_micro_batches : std::min(most_micro_batches, rows);
 }
 
@@ -112,7 +113,7 @@ Tensor Pipeline::backward(GradientSync& sync, const Stage& stage, const Tensor& 
                                        compares_targets ? checksum({{"targets", targets}}) : 0);
   has_compared_targets_ |= rows > 0;
 
-  return StageSchedule(chain_, sync, stage, inputs, targets, count).run();
+  return StageSchedule(chain_, replicas_, sync, stage, inputs, targets, count).run();
 }
 
 Tensor Pipeline::forward(const Stage& stage, const Tensor& inputs) const {
@@ -130,6 +131,7 @@ Tensor Pipeline::forward(const Stage& stage, const Tensor& inputs) const {
     const Tensor input =
         chain_.rank() == 0 ? micro_batch(inputs, index, count) : receive_from_previous(chain_);
     const Tensor output = run_stage(chain_, stage, input);
+    keep_replicas_in_step(chain_, replicas_);
 
     is_last ? outputs.push_back(output) : send_to_next(chain_, output);
   }

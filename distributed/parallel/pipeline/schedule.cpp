@@ -10,9 +10,10 @@
 
 namespace tandem::detail {
 
-StageSchedule::StageSchedule(const dist::Group& chain, dist::GradientSync& sync, const dist::Stage& stage,
+StageSchedule::StageSchedule(const dist::Group& chain, const dist::Group& replicas, dist::GradientSync& sync, const dist::Stage& stage,
                              const Tensor& inputs, const Tensor& targets, int64_t micro_batches)
     : chain_(chain),
+      replicas_(replicas),
       sync_(sync),
       stage_(stage),
       inputs_(inputs),
@@ -50,6 +51,8 @@ void StageSchedule::forward(int64_t index) {
   MicroBatch& batch = batches_[index];
 
   batch.output = run_stage(chain_, stage_, batch.input);
+  keep_replicas_in_step(chain_, replicas_);
+
   if (!is_last()) send_to_next(chain_, batch.output);
 }
 
@@ -67,6 +70,7 @@ void StageSchedule::backward(int64_t index) {
   if (!is_last()) loss = stand_in_for_loss(output, count);
 
   is_reduced_ ? sync_.backward(loss, count) : sync_.accumulate(loss, count);
+  keep_replicas_in_step(chain_, replicas_);
 
   if (is_last() && loss.defined()) add_to_mean(loss, count);
 }

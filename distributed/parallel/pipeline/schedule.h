@@ -12,8 +12,7 @@ namespace tandem::detail {
 ///   stage 2:        F0 B0 F1 B1 F2 B2 F3 B3
 class StageSchedule {
  public:
-  /// `micro_batches` is at most the number of rows.
-  StageSchedule(const dist::Group& chain, dist::GradientSync& sync, const dist::Stage& stage,
+  StageSchedule(const dist::Group& chain, const dist::Group& replicas, dist::GradientSync& sync, const dist::Stage& stage,
                 const Tensor& inputs, const Tensor& targets, int64_t micro_batches);
 
   /// Leaves the gradients reduced. Returns the mean loss.
@@ -39,6 +38,7 @@ class StageSchedule {
   int64_t size() const { return std::ssize(batches_); }
 
   const dist::Group& chain_;
+  const dist::Group& replicas_;
   dist::GradientSync& sync_;
   const dist::Stage& stage_;
   const Tensor& inputs_;

@@ -156,12 +156,12 @@ void Buckets::finish(const Tensor& weight) {
   }
 
   // No sooner, since backward checks that the weights are those that forward saw.
-  if (is_sharded_ && sharded_parameters_.empty()) shard_parameters();
+  if (is_sharded_ && optimizer_shards_.empty()) shard_optimizer();
 }
 
-void Buckets::shard_parameters() {
+void Buckets::shard_optimizer() {
   for (const Bucket& bucket : std::span(buckets_).first(buckets_.size() - 1)) {
-    ShardedParameters& sharded = sharded_parameters_.emplace_back(group_, bucket.values.numel());
+    OptimizerShards& sharded = optimizer_shards_.emplace_back(group_, bucket.values.numel());
 
     for (size_t index = bucket.first_slot; index < bucket.end_slot; ++index) {
       sharded.add(slots_[index].parameter, slots_[index].offset - slots_[bucket.first_slot].offset);
@@ -170,7 +170,7 @@ void Buckets::shard_parameters() {
 }
 
 void Buckets::start_gathering_parameters() {
-  for (ShardedParameters& sharded : sharded_parameters_) {
+  for (OptimizerShards& sharded : optimizer_shards_) {
     sharded.start_gather();
   }
 }

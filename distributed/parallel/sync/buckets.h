@@ -5,7 +5,7 @@
 
 #include <tandem/autograd/internal/leaf.h>
 #include <tandem/distributed/gradient_sync.h>
-#include <tandem/distributed/parallel/sync/sharded_parameters.h>
+#include <tandem/distributed/parallel/sync/optimizer_shards.h>
 
 namespace tandem::detail {
 
@@ -71,7 +71,7 @@ class Buckets {
   void prepare(const Bucket& bucket);
   void start_complete();
   void start_next();
-  void shard_parameters();
+  void shard_optimizer();
 
   dist::Group group_;
   bool is_sharded_;
@@ -80,7 +80,7 @@ class Buckets {
   std::vector<Bucket> buckets_;
   size_t started_ = 0;
   size_t hold_ = 0;  ///< At most the last bucket, which waits for `finish` to write the tail.
-  std::vector<ShardedParameters> sharded_parameters_;
+  std::vector<OptimizerShards> optimizer_shards_;
 
   Tensor gradients_;
   Tensor rounded_gradients_;  ///< Only with a reduce_dtype other than float32.

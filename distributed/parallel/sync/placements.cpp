@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include <tandem/core/factories.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/comm/group_impl.h>
+#include <tandem/distributed/parallel/shards/block_service.h>
 #include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/sync_state.h>
 
@@ -55,6 +57,44 @@ Part OptimizerSharded::part_to_update(Leaf& leaf, bool is_elementwise) {
 
 void OptimizerSharded::after_update() {
   if (is_updated_) sync_.gather_parameters();
+}
+
+FullySharded::FullySharded(SyncState& sync, const Tensor& parameter)
+    : Replicated(sync), block_(Block::of(parameter)) {
+  const auto [values, first] = *own_run(parameter);
+  slice_ = {first, first + values.numel()};
+}
+
+Tensor FullySharded::gradient_memory(const Leaf& leaf) {
+  return sync_.shards().memory_for(leaf);
+}
+
+void FullySharded::on_gradient_ready(Leaf& leaf) {
+  Replicated::on_gradient_ready(leaf);
+  sync_.send_sharded_gradient(leaf);
+}
+
+void FullySharded::after_zero_grad(Leaf& leaf) {
+  sync_.forget_sharded_gradient(leaf);
+}
+
+Part FullySharded::part_to_update(Leaf& leaf, bool is_elementwise) {
+  sync_.shards().begin_update();
+
+  updates_slice_ = is_elementwise;
+  if (is_elementwise) return {.gradient = leaf.held_gradient(), .slice = slice_, .used = used};
+
+  // Every rank updates a gathered copy, as if by hand.
+  const Tensor gradient = zeros(leaf.shape(), leaf.options());
+  slice_.of(gradient).copy_(leaf.dense());
+  block_.service().group().all_reduce(gradient);
+
+  return {.gradient = {gradient}, .used = used};
+}
+
+void FullySharded::after_update() {
+  if (updates_slice_) block_.mark_updated();
+  sync_.shards().end_update();
 }
 
 void RowSharded::on_gradient_ready(Leaf& leaf) {

@@ -9,7 +9,7 @@
 // The placements that a GradientSync gives its parameters.
 namespace tandem::detail {
 
-class Storage;
+class Block;
 class SyncState;
 struct TableShard;
 
@@ -69,6 +69,24 @@ class OptimizerSharded final : public Replicated {
   dist::Group group_;
   Slice slice_;
   bool is_updated_ = false;
+};
+
+/// A rank keeps only a slice of the parameter, of its gradient and of its optimizer's state (ZeRO stage 3).
+class FullySharded final : public Replicated {
+ public:
+  FullySharded(SyncState& sync, const Tensor& parameter);
+
+  Tensor gradient_memory(const Leaf& leaf) override;
+  void on_gradient_ready(Leaf& leaf) override;
+  void after_zero_grad(Leaf& leaf) override;
+  std::optional<Slice> slice() const override { return slice_; }
+  Part part_to_update(Leaf& leaf, bool is_elementwise) override;
+  void after_update() override;
+
+ private:
+  Block& block_;
+  Slice slice_;
+  bool updates_slice_ = false;
 };
 
 /// A rank holds and updates some rows of a table. Their gradient comes from the rows that all ranks fetched.

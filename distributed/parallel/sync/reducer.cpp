@@ -2,6 +2,7 @@
 #include <functional>
 
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/distributed/comm/call.h>
 #include <tandem/distributed/comm/group_impl.h>
@@ -51,7 +52,7 @@ Reducer::Reducer(const char* call, dist::Group group, const NamedTensors& parame
 
   for (const NamedTensor& parameter : parameters_) {
     check_parameter(call, group_, parameter);
-    group_.broadcast(parameter.tensor.detach());
+    if (!sharded_storage(parameter.tensor)) group_.broadcast(parameter.tensor.detach());
   }
   unplanned_ = parameters_;
 }
@@ -111,11 +112,12 @@ Reducer::Planned Reducer::plan(const SyncState& sync) {
   return group_.size() > 1 ? planned : Planned();
 }
 
-void Reducer::make_buckets(const NamedTensors& dense, bool sums_weights) {
+void Reducer::make_buckets(NamedTensors dense, bool sums_weights) {
   if (group_.size() == 1) return;
-
-  if (!dense.empty() || (sums_weights && buckets_.empty())) buckets_.emplace_back(group_, dense, options_);
   if (options_.shard_optimizer) sharded_.insert(sharded_.end(), dense.begin(), dense.end());
+
+  std::erase_if(dense, [](const NamedTensor& parameter) { return sharded_storage(parameter.tensor); });
+  if (!dense.empty() || (sums_weights && buckets_.empty())) buckets_.emplace_back(group_, dense, options_);
 }
 
 }  // namespace tandem::detail

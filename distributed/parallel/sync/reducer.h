@@ -46,8 +46,8 @@ class Reducer {
   /// Collective: agrees on those parameters, and on their kinds.
   Planned plan(const SyncState& sync);
 
-  /// The buckets exist even if empty when `sums_weights` is set.
-  void make_buckets(const NamedTensors& dense, bool sums_weights);
+  /// For those that are not fully sharded. The buckets exist even if empty when `sums_weights` is set.
+  void make_buckets(NamedTensors dense, bool sums_weights);
 
   /// None if nothing dense travels, as in a group of one rank. Parameters that are unfrozen after the first
   /// step get buckets of their own, so that graphs and sharded optimizers stay valid.

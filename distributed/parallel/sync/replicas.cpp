@@ -3,6 +3,7 @@
 #include <vector>
 
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/parallel/sync/replicas.h>
 
@@ -21,6 +22,7 @@ using Layout = std::vector<Entry>;
 /// Each rank has a GPU of its own, so a device is named only if it is the wrong one.
 std::string describe(const Tensor& tensor, Device expected) {
   return text(tensor.dtype(), " ", tensor.shape(), tensor.requires_grad() ? "" : " (frozen)",
+              sharded_storage(tensor) ? " (sharded)" : "",
               tensor.device() == expected ? "" : text(" (on ", tensor.device(), ", not the group's device)"));
 }
 
@@ -28,6 +30,7 @@ Layout layout_of(const NamedTensors& parameters, Device device, const dist::Grad
   Layout layout = {{"the option bucket_bytes", text(options.bucket_bytes)},
                    {"the option reduce_dtype", text(options.reduce_dtype)},
                    {"the option skip_non_finite", options.skip_non_finite ? "set" : "not set"},
+                   {"the option shard_parameters", options.shard_parameters ? "set" : "not set"},
                    {"the option shard_optimizer", options.shard_optimizer ? "set" : "not set"}};
 
   // Two models in one list may use the same names.

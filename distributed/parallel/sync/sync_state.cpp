@@ -3,6 +3,7 @@
 
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/tensor_impl.h>
+#include <tandem/distributed/parallel/shards/block_service.h>
 #include <tandem/distributed/parallel/sync/placements.h>
 #include <tandem/distributed/parallel/sync/replicas.h>
 #include <tandem/distributed/parallel/sync/sync_state.h>
@@ -19,14 +20,21 @@ SyncState::SyncState(const dist::Group& team, const NamedTensors& parameters,
     fail("GradientSync: reduce_dtype is ", options.reduce_dtype, ", but must be float32 or bfloat16");
   }
 
-  reducers_.emplace_back("GradientSync", team, parameters, options);
+  options_.shard_optimizer |= options.shard_parameters;
+  reducers_.emplace_back("GradientSync", team, parameters, options_);
+
+  for (const NamedTensor& parameter : parameters) {
+    check_is_free("GradientSync", parameter);
+  }
+  shard_team_parameters();
   adopt("GradientSync", parameters);
 }
 
 SyncState::~SyncState() {
   for (Leaf* leaf : leaves_) {
-    if (leaf->placement().slice()) leaf->zero_grad();
+    const bool has_slice = leaf->placement().slice().has_value();
     leaf->place(nullptr);
+    if (has_slice) leaf->zero_grad();
   }
   for (const std::shared_ptr<Leaf>& rows : fetched_) {
     rows->zero_grad();
@@ -55,9 +63,27 @@ void SyncState::adopt(const char* call, const NamedTensors& parameters) {
       leaf->place(std::make_unique<RowSharded>(*this, *shard));
       sharded_tables_.push_back(parameter);
       unplanned_tables_.push_back(parameter);
+    } else if (sharded_storage(parameter.tensor)) {
+      leaf->place(std::make_unique<FullySharded>(*this, parameter.tensor));
     } else {
       leaf->place(std::make_unique<Replicated>(*this));
     }
+  }
+}
+
+void SyncState::shard_team_parameters() {
+  const dist::Group& group = team().group();
+
+  if (!options_.shard_parameters || group.size() == 1) {
+    for (const NamedTensor& parameter : team().parameters()) {
+      unshard(parameter.tensor);
+    }
+    return;
+  }
+
+  shards_.emplace(group, team().parameters(), options_);
+  for (const auto& [name, tensor] : parameters_) {
+    if (sharded_storage(tensor)) leaf_of(tensor)->place(std::make_unique<FullySharded>(*this, tensor));
   }
 }
 
@@ -69,6 +95,9 @@ void SyncState::adopt_unfrozen(const char* call) {
 
   for (const NamedTensor& parameter : unfrozen) {
     check_parameter(call, team().group(), parameter);
+    if (sharded_storage(parameter.tensor) && !(shards_ && shards_->holds(parameter.tensor)))
+      fail(call, ": '", parameter.name, "' was sharded by another GradientSync while it was frozen");
+
     saw_plain_backward_ |= leaf_of(parameter.tensor)->has_gradient();
   }
 
@@ -78,6 +107,14 @@ void SyncState::adopt_unfrozen(const char* call) {
 
 void SyncState::check_is_free(const char* call, const NamedTensor& parameter) {
   if (owned_rows(parameter.tensor)) check_sharded_table(call, parameter);
+
+  if (sharded_storage(parameter.tensor)) {
+    const Team& owners = Block::of(parameter.tensor).service().team();
+    if (owners.ranks != team().group().impl().team().ranks) {
+      fail(call, ": '", parameter.name, "' is sharded over '", owners.name, "', but the team is '",
+           team().group().name(), "'; give ShardedInit the team");
+    }
+  }
 
   const Leaf* leaf = leaf_of(parameter.tensor);
   if (leaf == nullptr || leaf->is_frozen || leaf->is_local() || belongs_to(*leaf, *this)) return;
@@ -131,7 +168,7 @@ void SyncState::plan() {
   tables_.plan();
 
   for (size_t index = 0; index < reducers_.size(); ++index) {
-    reducers_[index].make_buckets(dense[index], /*sums_weights=*/index == 0 && tables_.is_empty());
+    reducers_[index].make_buckets(dense[index], /*sums_weights=*/index == 0 && tables_.is_empty() && !shards_);
   }
   is_planned_ = true;
 }
@@ -193,6 +230,16 @@ void SyncState::share(const dist::Group& group, const NamedTensors& parameters) 
     }
   }
 
+  // Teams use what they share at different times, so each needs all of it.
+  for (const NamedTensor& parameter : parameters) {
+    if (!sharded_storage(parameter.tensor)) continue;
+
+    check_is_free(call, parameter);
+    unshard(parameter.tensor);
+    if (Leaf* leaf = leaf_of(parameter.tensor); leaf && belongs_to(*leaf, *this))
+      leaf->place(std::make_unique<Replicated>(*this));
+  }
+
   Reducer shared(call, group, parameters, options_);
   if (group.device() != device_) {
     fail(call, ": the group is on ", group.device(), ", but the team is on ", device_);
@@ -202,8 +249,12 @@ void SyncState::share(const dist::Group& group, const NamedTensors& parameters) 
   }
 
   adopt(call, parameters);
+  const size_t team_parameters = team().parameters().size();
   team().leave_to(shared);
   reducers_.push_back(std::move(shared));
+
+  // Or the blocks would have holes.
+  if (shards_ && team().parameters().size() < team_parameters) shard_team_parameters();
 }
 
 void SyncState::check_devices(const char* call) const {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include <tandem/distributed/parallel/shards/sharded_gradients.h>
 #include <tandem/distributed/parallel/sync/non_finite.h>
 #include <tandem/distributed/parallel/sync/reducer.h>
 #include <tandem/distributed/parallel/sync/table_traffic.h>
@@ -31,8 +32,12 @@ class SyncState {
 
   void on_gradient_ready(Leaf& leaf);
   void after_zero_grad(const Leaf& leaf);
-  bool holds_gradient_of(const Leaf& leaf) const { return step_.holds_gradient_of(leaf); }
+  bool holds_gradient_of(const Leaf& leaf) const;
   void gather_parameters();
+
+  ShardedGradients& shards() { return *shards_; }
+  void send_sharded_gradient(const Leaf& leaf);
+  void forget_sharded_gradient(const Leaf& leaf);
 
  private:
   enum class Pass { none, accumulating, reducing };
@@ -41,6 +46,7 @@ class SyncState {
   Reducer& team() { return reducers_.front(); }
   void adopt(const char* call, const NamedTensors& parameters);
   void adopt_unfrozen(const char* call);
+  void shard_team_parameters();
   void check_is_free(const char* call, const NamedTensor& parameter);
   void check_sharded_table(const char* call, const NamedTensor& table);
   void check_devices(const char* call) const;
@@ -70,6 +76,7 @@ class SyncState {
 
   std::vector<Reducer> reducers_;  ///< The team's, then one for each call of `share`.
   TableTraffic tables_;
+  std::optional<ShardedGradients> shards_;
   std::optional<NonFiniteGuard> guard_;
   std::vector<std::shared_ptr<UpdateCheck>> update_checks_;  ///< Graphs refer to them too.
 

@@ -4,6 +4,7 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/hash.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/distributed/comm/group_impl.h>
 #include <tandem/distributed/launch/ranks_text.h>
@@ -162,10 +163,10 @@ UpdateCheck::Report UpdateCheck::report() {
   return report;
 }
 
-/// The owners of a sharded table have no values in common.
+/// The owners of a sharded table or parameter have no values in common.
 bool UpdateCheck::is_in_doubt(const Watched& parameter) {
   const Tensor& tensor = parameter.named.tensor;
-  return parameter.treatment->doubt != Treatment::Doubt::none && !owned_rows(tensor) && tensor.numel() > 0;
+  return parameter.treatment->doubt != Treatment::Doubt::none && !owned_rows(tensor) && !sharded_storage(tensor) && tensor.numel() > 0;
 }
 
 void UpdateCheck::choose_windows() {

@@ -6,6 +6,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/distributed/parallel/sync/placements.h>
+#include <tandem/distributed/parallel/sync/sync_state.h>
 #include <tandem/distributed/parallel/sync/weighted_step.h>
 
 namespace tandem::detail {
@@ -34,6 +35,7 @@ void WeightedStep::add(Losses losses, bool is_weighted) {
     Part& part = parts_[index];
     const KeepGraph for_later_losses(index + 1 < losses.size());
 
+    running_ = {index, losses[index].keeps_gradients};
     part.gradients.give_back_all();
     part.loss.add(losses[index], leaves_, is_weighted);
     if (parts_.size() > 1) part.gradients.take_from(leaves_);
@@ -87,6 +89,7 @@ bool WeightedStep::fit_one_pass(Losses losses) const {
 
 void WeightedStep::add_share(Losses losses, std::span<const double> totals) {
   const LocalGradients::Watcher watcher(locals_);
+  running_ = {};
   run_shares(losses, totals);
 
   if (locals_.collect(0) && losses.size() > 1) {
@@ -169,7 +172,7 @@ void WeightedStep::forget(const Leaf& leaf) {
 
 bool WeightedStep::any_gradient() const {
   return std::ranges::any_of(
-      leaves_, [&](const Leaf* leaf) { return leaf->has_gradient() || holds_gradient_of(*leaf); });
+      leaves_, [&](const Leaf* leaf) { return leaf->has_gradient() || sync_.holds_gradient_of(*leaf); });
 }
 
 bool WeightedStep::is_under_way() const {

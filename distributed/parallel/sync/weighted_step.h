@@ -14,7 +14,7 @@ class WeightedStep {
 
   /// `leaves` may grow during a step.
   WeightedStep(const SyncState& sync, Device device, const std::vector<Leaf*>& leaves)
-      : device_(device), leaves_(leaves), locals_(sync) {}
+      : sync_(sync), device_(device), leaves_(leaves), locals_(sync) {}
 
   /// Starts afresh. Gradients that the leaves hold from earlier steps are set aside until `end`.
   void begin(size_t losses);
@@ -27,6 +27,13 @@ class WeightedStep {
 
   /// To be called during backward, when it has nothing more to add to `leaf`.
   void settle(Leaf& leaf);
+
+  /// During backward, the loss that it is for, and its `keeps_gradients`. Shares count for the first.
+  struct Running {
+    size_t loss = 0;
+    Tensor has_samples = {};
+  };
+  const Running& running() const { return running_; }
 
   /// Multiplies the gradients of a loss by `factor`, after which those of all losses may be added up.
   void rescale(size_t loss, const Tensor& factor);
@@ -64,11 +71,13 @@ class WeightedStep {
   void run_shares(Losses losses, std::span<const double> totals);
   bool any_gradient() const;
 
+  const SyncState& sync_;
   Device device_;
   const std::vector<Leaf*>& leaves_;
   SetAside earlier_steps_;
   LocalGradients locals_;
   PooledVector<Part> parts_;
+  Running running_;
 
   bool is_open_ = false;
   bool had_gradients_ = false;

@@ -4,16 +4,16 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/comm/group_impl.h>
-#include <tandem/distributed/parallel/sync/sharded_parameters.h>
+#include <tandem/distributed/parallel/sync/optimizer_shards.h>
 
 namespace tandem::detail {
 
-ShardedParameters::ShardedParameters(dist::Group group, int64_t elements)
+OptimizerShards::OptimizerShards(dist::Group group, int64_t elements)
     : group_(std::move(group)),
       values_(zeros({elements}, {.device = group_.device()})),
       own_values_(values_.reshape({group_.size(), elements / group_.size()})[group_.rank()]) {}
 
-void ShardedParameters::add(const Tensor& parameter, int64_t offset) {
+void OptimizerShards::add(const Tensor& parameter, int64_t offset) {
   const Tensor place = values_.slice(0, offset, offset + parameter.numel()).reshape(parameter.shape());
   place.copy_(parameter.detach());
   replace_data(parameter, place);
@@ -29,7 +29,7 @@ void ShardedParameters::add(const Tensor& parameter, int64_t offset) {
   leaf.place(std::move(placement));
 }
 
-void ShardedParameters::start_gather() {
+void OptimizerShards::start_gather() {
   bool is_updated = false;
   for (OptimizerSharded* placement : placements_) {
     is_updated |= placement->take_update();

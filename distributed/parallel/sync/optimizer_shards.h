@@ -11,10 +11,10 @@ namespace tandem::detail {
 ///
 ///   | parameter 2 | parameter 1 |        parameter 0        |
 ///   |     rank 0      |      rank 1      |      rank 2      |
-class ShardedParameters {
+class OptimizerShards {
  public:
   /// `elements` is a multiple of the group's size.
-  ShardedParameters(dist::Group group, int64_t elements);
+  OptimizerShards(dist::Group group, int64_t elements);
 
   /// Moves `parameter` to `offset` in the buffer, and makes its placement OptimizerSharded.
   void add(const Tensor& parameter, int64_t offset);

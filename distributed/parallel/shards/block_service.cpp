@@ -1,0 +1,178 @@
+#include <algorithm>
+
+#include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/storage.h>
+#include <tandem/core/internal/tensor_impl.h>
+#include <tandem/core/no_grad.h>
+#include <tandem/distributed/parallel/shards/block_service.h>
+
+namespace tandem::detail {
+namespace {
+
+/// A recurrent cell goes back and forth between two matrices.
+constexpr int copies_kept = 2;
+
+}  // namespace
+
+BlockService& BlockService::of(const dist::Group& group) {
+  for (Service* service : all()) {
+    if (service->team().ranks == group.impl().team().ranks) return static_cast<BlockService&>(*service);
+  }
+
+  const auto is_narrower = [&](const Service* service) { return service->team().size() < group.size(); };
+  auto* added = new BlockService(group);
+  all().insert(std::ranges::find_if(all(), is_narrower), added);
+  return *added;
+}
+
+int64_t BlockService::add(const Tensor& all) {
+  blocks_[blocks_added_] = all;
+  return blocks_added_++;
+}
+
+Block& BlockService::block(int64_t number) const {
+  const auto found = blocks_.find(number);
+  if (found == blocks_.end()) {
+    fail("dist: another rank of '", team().name, "' uses a sharded parameter that this one has destroyed");
+  }
+  return Block::of(found->second);
+}
+
+void BlockService::use(Block& block, DType dtype) {
+  const CopyName copy = {block.number(), dtype};
+  if (dtype != DType::float32 && block.is_edited()) submit({Task::write_back, {copy.block}});
+
+  const bool was_in_use = std::erase(used_, copy) > 0 && is_here(copy);
+  used_.push_back(copy);
+  if (was_in_use) return;
+
+  if (prefetched_ && prefetched_ != copy) this->block(prefetched_.block).drop(prefetched_.dtype);
+
+  following_[last_two_] = copy;
+  last_two_ = {last_two_.second, copy};
+
+  const CopyName next = following_[last_two_];
+  prefetched_ = blocks_.contains(next.block) && std::ranges::count(used_, next) == 0 ? next : CopyName();
+
+  const Request request = {Task::gather, is_here(copy) ? CopyName() : copy, prefetched_};
+  if (request.copy || request.next) submit(request);
+}
+
+void BlockService::end_op(const Block& block) {
+  if (is_in_round_) return;
+  write_back_edits(/*except=*/&block);
+
+  int later = 0;
+  for (auto copy = used_.end(); copy != used_.begin();) {
+    Block& owner = this->block((--copy)->block);
+    if (owner.stays() || ++later <= copies_kept || owner.is_edited()) continue;
+
+    owner.drop(copy->dtype);
+    copy = used_.erase(copy);
+  }
+}
+
+void BlockService::write_back_edits(const Block* except) {
+  for (const CopyName& copy : used_) {
+    const Block& owner = block(copy.block);
+    if (&owner != except && owner.is_edited()) submit({Task::write_back, {copy.block}});
+  }
+}
+
+void BlockService::reduce(Block& block, const Tensor& gradients, size_t loss) {
+  submit({.task = Task::reduce, .copy = {block.number()}, .loss = loss}, gradients);
+}
+
+void BlockService::finish_reducing() {
+  if (reducing_) std::exchange(reducing_, nullptr)->finish_reducing();
+}
+
+void BlockService::meet() {
+  if (is_in_round_) return;
+
+  write_back_edits();
+  submit({Task::meet});
+  finish_reducing();
+
+  std::erase_if(blocks_, [](const auto& entry) { return entry.second.impl().storage.use_count() == 1; });
+  std::erase_if(used_, [&](const CopyName& copy) { return !blocks_.contains(copy.block); });
+  if (!blocks_.contains(prefetched_.block)) prefetched_ = {};
+}
+
+void BlockService::forget() {
+  if (prefetched_) used_.push_back(std::exchange(prefetched_, {}));
+
+  for (const CopyName& copy : used_) {
+    block(copy.block).drop(copy.dtype);
+  }
+  used_.clear();
+  last_two_ = {};
+}
+
+void BlockService::rest() {
+  meet();
+  forget();
+}
+
+void BlockService::submit(const Request& mine, const Tensor& gradients) {
+  const NoGrad no_grad;
+  is_in_round_ = true;
+
+  try {
+    while (!run_round(mine, gradients)) {
+    }
+  } catch (...) {
+    is_in_round_ = false;
+    throw;
+  }
+  is_in_round_ = false;
+}
+
+/// Returns whether this rank's request was served.
+bool BlockService::run_round(const Request& mine, const Tensor& gradients) {
+  group().all_gather_bytes("a turn of the sharded parameters", requests_.data(), &mine, sizeof mine);
+
+  // Backward tends to finish later blocks first, so ranks that wait with an earlier one will get company.
+  const auto urgency = [](const Request& request) {
+    return std::tuple(request.task, request.loss, -request.copy.block);
+  };
+  const auto chosen = std::ranges::min_element(requests_, {}, urgency);
+  const bool is_mine = urgency(*chosen) == urgency(mine);
+
+  switch (chosen->task) {
+    case Task::gather:
+      gather_all_wanted(mine);
+      return mine.task == Task::gather;
+
+    case Task::write_back:
+      block(chosen->copy.block).write_back(static_cast<int>(chosen - requests_.begin()));
+      break;
+
+    case Task::reduce:
+      finish_reducing();
+      block(chosen->copy.block).start_reducing(is_mine ? gradients : Tensor(), chosen->loss);
+      reducing_ = &block(chosen->copy.block);
+      break;
+
+    case Task::meet:
+      break;
+  }
+  return is_mine;
+}
+
+void BlockService::gather_all_wanted(const Request& mine) {
+  PooledVector<CopyName> started;
+
+  for (const auto field : {&Request::copy, &Request::next}) {
+    for (const Request& request : requests_) {
+      const CopyName copy = request.*field;
+      if (request.task != Task::gather || !copy || std::ranges::count(started, copy) > 0) continue;
+
+      const bool is_mine = mine.task == Task::gather && (copy == mine.copy || copy == mine.next);
+      block(copy.block).start_gathering(copy.dtype, /*keeps=*/is_mine);
+      started.push_back(copy);
+    }
+  }
+}
+
+}  // namespace tandem::detail

@@ -1,0 +1,304 @@
+#include <tandem/core/internal/fail.h>
+
+#include "two_teams.h"
+
+namespace tandem::test {
+namespace {
+
+constexpr dist::GradientSyncOptions fully_sharded = {.shard_parameters = true};
+constexpr int64_t tokens = 11;
+
+/// Residual layers of odd sizes between a table and its transpose, and one that only some batches reach.
+struct TiedStack : nn::Module {
+  explicit TiedStack(int64_t width = 7, int depth = 3)
+      : table(add("table", nn::Embedding(tokens, width))), head(add("head", nn::Linear(width, tokens))) {
+    for (int index = 0; index <= depth; ++index) {
+      layers.push_back(&add(std::to_string(index), nn::Linear(width, width)));
+    }
+    nn::tie(head.weight, table.weight);
+    nn::init::normal_(table.weight, 0, 0.3);
+  }
+
+  Tensor loss(const Tensor& ids, bool takes_last = false) const {
+    Tensor x = table(ids);
+    for (const nn::Linear* layer : std::span(layers).first(layers.size() - !takes_last)) {
+      x = x + tanh((*layer)(x));
+    }
+    return cross_entropy(head(x), ids);
+  }
+
+  nn::Embedding& table;
+  nn::Linear& head;
+  std::vector<nn::Linear*> layers;
+};
+
+TiedStack make_stack(const dist::Group& team, bool is_sharded, int64_t width = 7, int depth = 3) {
+  manual_seed(1);
+  std::optional<dist::ShardedInit> sharded;
+  if (is_sharded) sharded.emplace(team);
+
+  TiedStack model(width, depth);
+  model.to(device());
+  return model;
+}
+
+struct StackJob {
+  StackJob(const dist::Group& team, const dist::GradientSyncOptions& options, int64_t width = 7, int depth = 3)
+      : model(make_stack(team, options.shard_parameters, width, depth)),
+        sync(team, model.parameters(), options),
+        adam(model.parameters(), {.lr = 0.01, .weight_decay = 0.1}) {}
+
+  Tensor step(const Tensor& ids) {
+    adam.zero_grad();
+    Tensor loss = ids.numel() > 0 ? model.loss(ids) : zeros({}, here());
+    sync.backward(loss, ids.numel());
+    sync.clip_grad_norm(0.5);
+    adam.step();
+    return loss;
+  }
+
+  TiedStack model;
+  dist::GradientSync sync;
+  optim::AdamW adam;
+};
+
+Tensor some_ids(int seed, int64_t count) {
+  return Generator(seed).integers({count}, 0, tokens).to(device());
+}
+
+/// Runs `work` on a replicated job and on a fully sharded one, which must end alike.
+void check_like_replicas(const dist::Group& world, const std::function<void(StackJob&)>& work,
+                         dist::GradientSyncOptions options = {}, double tolerance = 1e-5) {
+  StackJob replicated(world, options);
+  options.shard_parameters = true;
+  StackJob sharded(world, options);
+
+  work(replicated);
+  work(sharded);
+  check_close(sharded.model.parameters(), replicated.model.parameters(), tolerance);
+}
+
+TEST_CASE("sharded parameters train as replicas do, whatever each rank's part of a step is") {
+  on_ranks(3, [](const dist::Group& world) {
+    const int rank = world.rank();
+
+    // Rank 0 has no samples, and the last layer no gradient, so it must not decay.
+    check_like_replicas(world, [&](StackJob& job) {
+      for (int step = 0; step < 2; ++step) {
+        job.step(some_ids(step + rank, 2 * rank));
+      }
+    });
+
+    // The ranks have 0, 1 and 2 micro-batches more, and one has a layer more. The second step adds to the first.
+    check_like_replicas(world, [&](StackJob& job) {
+      for (int step = 0; step < 2; ++step) {
+        for (int index = 0; index < rank; ++index) {
+          job.sync.accumulate(job.model.loss(some_ids(index, 2)), 2);
+        }
+        job.sync.backward(job.model.loss(some_ids(rank, 3), rank == 1), 3);
+      }
+      job.adam.step();
+    });
+
+    // Two losses, one of them counted on the device, after a micro-batch that is discarded.
+    check_like_replicas(world, [&](StackJob& job) {
+      const auto losses = [&](int seed) {
+        return std::vector<dist::CountedLoss>{
+            {job.model.loss(some_ids(seed, 1 + rank)), 1 + rank},
+            {job.model.loss(some_ids(seed + 1, 2), true), full({}, rank == 2 ? 0 : 2, here())}};
+      };
+      job.sync.accumulate(losses(9));
+      job.adam.zero_grad();
+
+      job.sync.accumulate(losses(rank));
+      job.sync.backward(losses(rank + 3));
+      optim::SGD(job.model.parameters(), {.lr = 0.5}).step();
+    });
+  });
+}
+
+TEST_CASE("sharded parameters work with teams, shared tables, micro-batches and clipping") {
+  on_ranks(4, [](const dist::Group& world) {
+    check_against_one_process(world, 2, {.steps = 3, .with_adam = true, .max_norm = 0.1, .sync = fully_sharded});
+    check_against_one_process(world, 1, {.steps = 3, .micro_batches = 2, .sync = fully_sharded});
+  });
+}
+
+TEST_CASE("sharded parameters work with bfloat16, skipping, freezing and rules that need whole matrices") {
+  on_ranks(2, [](const dist::Group& world) {
+    const Tensor ids = some_ids(world.rank(), 4);
+
+    set_precision(Precision::bfloat16);
+    check_like_replicas(
+        world,
+        [&](StackJob& job) {
+          job.step(ids);
+          job.step(ids);
+        },
+        {.reduce_dtype = DType::bfloat16}, 1e-3);
+    set_precision(Precision::float32);
+
+    check_like_replicas(
+        world,
+        [&](StackJob& job) {
+          job.sync.backward(job.model.loss(ids) * (world.rank() == 1 ? NAN : 1), 4);
+          job.adam.step();
+          CHECK(job.sync.skipped_steps().count == 1);
+
+          job.model.layers[1]->weight.requires_grad_(false);
+          job.step(ids);
+          optim::Muon({{"0", job.model.layers[0]->weight}, {"2", job.model.layers[2]->weight}}).step();
+          job.step(ids);
+        },
+        {.skip_non_finite = true});
+  });
+}
+
+TEST_CASE("a captured step with sharded parameters gives the eager step's bits") {
+  on_ranks(2, [](const dist::Group& world) {
+    const auto trained = [&](bool is_captured) {
+      StackJob job(world, fully_sharded);
+      const auto eager = [&](const Tensor& ids) {
+        Tensor loss = job.step(ids);
+
+        const NoGrad no_grad;
+        job.model.layers[0]->weight *= 0.9;
+        return loss;
+      };
+      dist::CapturedStep captured(world, eager);
+
+      std::vector<float> losses;
+      for (int step = 0; step < 4; ++step) {
+        const Tensor ids = some_ids(step, 3 * world.rank());
+        is_captured ? captured(ids) : eager(ids);
+
+        // What this leaves gathered must not serve the next step, nor the next evaluation.
+        const NoGrad no_grad;
+        if (world.rank() == 0) losses.push_back(job.model.loss(some_ids(0, 2)).item<float>());
+      }
+      return std::pair(losses, dist::checksum(job.model.parameters()));
+    };
+
+    CHECK(trained(true) == trained(false));
+  });
+}
+
+TEST_CASE("one rank can read, write and save sharded parameters, which start as they would on one") {
+  on_ranks(3, [](const dist::Group& world) {
+    const ScratchFolder folder;
+    const TiedStack expected = make_stack(world, false);
+
+    // As with replicas, the first rank's values win.
+    manual_seed(1 + world.rank());
+    const TiedStack model = [&] {
+      const dist::ShardedInit sharded(world);
+      return TiedStack();
+    }();
+    dist::GradientSync sync(world, model.parameters(), fully_sharded);
+    check_close(model.parameters(), expected.parameters(), 0);
+
+    if (world.rank() == 2) model.head.bias.detach().fill_(3);
+    expected.head.bias.detach().fill_(3);
+    world.barrier();
+
+    if (world.rank() == 1) {
+      save(model.state_dict(), folder.path("alone"));
+      save(expected.state_dict(), folder.path("expected"));
+      CHECK(read_file(folder.path("alone")) == read_file(folder.path("expected")));
+    }
+
+    dist::save(world, model.state_dict(), folder.path("together"));
+    if (world.rank() == 0) {
+      save(expected.state_dict(), folder.path("expected"));
+      CHECK(read_file(folder.path("together")) == read_file(folder.path("expected")));
+    }
+  });
+}
+
+TEST_CASE("a rank holds 1/N of the weights, gradients and state, and never much more") {
+  on_ranks(4, [](const dist::Group& world) {
+    constexpr int64_t width = 64, depth = 23;
+    constexpr double whole_weights = sizeof(float) * (depth + 1) * (width + 1) * width;
+    const int64_t before = memory_stats(device()).bytes_in_use;
+    const auto weights_at = [&](int64_t MemoryStats::*moment) {
+      return static_cast<double>(memory_stats(device()).*moment - before) / whole_weights;
+    };
+
+    StackJob job(world, fully_sharded, width, depth);
+    CHECK(weights_at(&MemoryStats::peak_bytes_in_use) < 0.6);
+
+    for (int step = 0; step < 2; ++step) {
+      job.step(some_ids(step, 1));
+    }
+    CHECK(weights_at(&MemoryStats::peak_bytes_in_use) < 1.6);
+
+    int64_t weights = 0, state = 0;
+    for (const NamedTensor& parameter : job.model.parameters()) {
+      weights += dist::bytes_held(parameter.tensor);
+    }
+    for (const auto& [name, tensor] : job.adam.state_dict().tensors) {
+      state += tensor.nbytes();
+    }
+    CHECK(weights / whole_weights == doctest::Approx(0.25).scale(0).epsilon(0.05));
+    CHECK(state / whole_weights == doctest::Approx(0.5).scale(0).epsilon(0.05));
+    MESSAGE(weights_at(&MemoryStats::bytes_in_use), " ", weights_at(&MemoryStats::peak_bytes_in_use));
+  });
+}
+
+TEST_CASE("checkpoints pass between sharded parameters and any other layout") {
+  on_ranks(3, [](const dist::Group& world) {
+    const std::string folder = detail::text(std::getenv("TMPDIR"), "/run");
+    const dist::Group pair = world.split(world.rank() < 2 ? "world" : "apart");
+    StackJob alone(dist::Group(device()), {});
+
+    const auto go_on = [&](const dist::Group& group, const dist::GradientSyncOptions& options) {
+      StackJob job(group, options);
+      dist::Checkpoint checkpoint(folder, group, {.handle_signals = false});
+      checkpoint.track(group, {{"model", job.model}, {"adam", job.adam}});
+      checkpoint.resume();
+
+      const Tensor ids = some_ids(static_cast<int>(checkpoint.steps()), 6);
+      job.step(ids.reshape({group.size(), -1})[group.rank()]);
+      checkpoint.step();
+      checkpoint.save();
+
+      check_close(job.model.parameters(), alone.model.parameters(), 1e-5);
+    };
+
+    for (int step = 0; step < 4; ++step) {
+      alone.step(some_ids(step, 6));
+
+      if (step % 3 == 0) go_on(world, fully_sharded);
+      if (step % 3 != 0 && world.rank() < 2) go_on(pair, {.shard_parameters = step == 1});
+      world.barrier();
+    }
+  });
+}
+
+TEST_CASE("what cannot work with sharded parameters is refused") {
+  on_ranks(2, [](const dist::Group& world) {
+    CHECK_ERROR(dist::GradientSync(world, {}, {.shard_parameters = world.rank() == 0}),
+                "shard_parameters is set on rank 0");
+
+    StackJob job(world, fully_sharded);
+    const Tensor ids = some_ids(0, 2);
+    job.step(ids);
+
+    const Tensor& table = job.model.table.weight;
+    CHECK_ERROR(table.grad(), "only a slice of the gradient");
+    CHECK_ERROR(to_dlpack(table), "has no lasting address");
+
+    job.model.loss(ids).backward();
+    CHECK_ERROR(job.adam.step(), "has not been reduced");
+    job.step(ids);
+
+    job.adam.zero_grad();
+    CHECK_ERROR(job.sync.backward(sum(embedding(ids, table, {.sparse = true})), 2), "has a row-sparse gradient");
+
+    const TiedStack model = make_stack(world, true);
+    CHECK_ERROR(dist::GradientSync(dist::Group(device()), model.parameters()), "give ShardedInit the team");
+  });
+}
+
+}  // namespace
+}  // namespace tandem::test
