@@ -6,6 +6,7 @@
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/rounded.h>
 
 namespace tandem::detail {
 namespace {
@@ -22,7 +23,7 @@ class Unrolled {
         is_reversed_(given.is_reversed),
         steps_(given.from_inputs.size(0)),
         from_inputs_(given.from_inputs.detach().contiguous()),
-        weight_(given.weight.detach().to(from_inputs_->dtype())),
+        weight_(given.weight.detach()),
         lengths_(given.lengths),
         from_hidden_(empty(from_inputs_->shape(), {.device = weight_->device()})),
         hidden_(states_from(given.hidden, from_inputs_->dtype())),
@@ -30,7 +31,7 @@ class Unrolled {
 
   std::array<Tensor, 2> forward(const Tensor& bias) const {
     // A transposed factor is slower on the CPU, so for several steps a copy pays.
-    const Tensor weight = steps_ > 1 ? weight_->transpose().contiguous() : weight_->transpose();
+    const Tensor weight = steps_ > 1 ? factor().transpose().contiguous() : factor().transpose();
 
     for (int64_t i = 0; i < steps_; ++i) {
       const int64_t time = is_reversed_ ? steps_ - 1 - i : i;
@@ -50,6 +51,7 @@ class Unrolled {
     const auto no_gradient = [&] {
       return zeros({outputs.size(1), outputs.size(2)}, {.device = outputs.device()});
     };
+    const Tensor weight = factor();
     CellGradients grads = {.through_gates = no_gradient(), .hidden = no_gradient()};
     if (cell_ == Cell::lstm) grads.memory = pass.grad(1).clone();
 
@@ -61,7 +63,7 @@ class Unrolled {
 
       kernels().backward(grads, step_at(time));
       if (left > 0 || pass.wants(3))
-        multiply({.out = grads.through_gates, .a = grads.from_hidden, .b = *weight_});
+        multiply({.out = grads.through_gates, .a = grads.from_hidden, .b = weight});
     }
 
     give_parameter_gradients(pass, to_hidden);
@@ -72,6 +74,10 @@ class Unrolled {
 
  private:
   RecurrentKernels& kernels() const { return backend(*weight_).recurrent; }
+
+  Tensor factor() const {
+    return from_inputs_->dtype() == DType::bfloat16 ? rounded(*weight_) : weight_->to(DType::float32);
+  }
 
   int64_t before(int64_t time) const { return time + is_reversed_; }
   int64_t after(int64_t time) const { return time + !is_reversed_; }

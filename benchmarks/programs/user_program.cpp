@@ -8,7 +8,7 @@ using namespace tandem;
 
 int main() {
   const dist::Group world = dist::init();
-  nn::Sequential model(nn::Linear(10, 10), nn::ReLU(), nn::Linear(10, 10));
+  nn::Sequential model{nn::Linear(10, 10), nn::ReLU(), nn::Linear(10, 10)};
   model.to(world.device());
 
   dist::GradientSync sync(world, model.parameters());

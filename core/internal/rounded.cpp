@@ -1,6 +1,7 @@
 #include <utility>
 
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/rounded.h>
 #include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
@@ -26,6 +27,7 @@ Tensor rounded_anew(const Tensor& weight) {
 
 Tensor rounded(const Tensor& weight) {
   if (weight.dtype() == DType::bfloat16) return weight.detach();
+  if (sharded_storage(weight)) return gathered(weight, DType::bfloat16);
 
   Storage& storage = *weight.impl().storage;
   const bool can_keep = storage.rounded.is_parameter && !storage.rounded.is_exposed && !storage.is_foreign();

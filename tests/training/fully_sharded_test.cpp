@@ -22,7 +22,8 @@ struct TiedStack : nn::Module {
   Tensor loss(const Tensor& ids, bool takes_last = false) const {
     Tensor x = table(ids);
     for (const nn::Linear* layer : std::span(layers).first(layers.size() - !takes_last)) {
-      x = x + tanh((*layer)(x));
+      const auto residual = [layer](const Tensor& in) { return in + tanh((*layer)(in)); };
+      x = recomputes ? recompute(residual, x) : residual(x);
     }
     return cross_entropy(head(x), ids);
   }
@@ -30,6 +31,7 @@ struct TiedStack : nn::Module {
   nn::Embedding& table;
   nn::Linear& head;
   std::vector<nn::Linear*> layers;
+  bool recomputes = false;
 };
 
 TiedStack make_stack(const dist::Group& team, bool is_sharded, int64_t width = 7, int depth = 3) {
@@ -128,15 +130,14 @@ TEST_CASE("sharded parameters work with bfloat16, skipping, freezing and rules t
   on_ranks(2, [](const dist::Group& world) {
     const Tensor ids = some_ids(world.rank(), 4);
 
-    set_precision(Precision::bfloat16);
     check_like_replicas(
         world,
         [&](StackJob& job) {
+          const PrecisionScope scope(Precision::bfloat16);
           job.step(ids);
           job.step(ids);
         },
         {.reduce_dtype = DType::bfloat16}, 1e-3);
-    set_precision(Precision::float32);
 
     check_like_replicas(
         world,
@@ -154,10 +155,44 @@ TEST_CASE("sharded parameters work with bfloat16, skipping, freezing and rules t
   });
 }
 
-TEST_CASE("a captured step with sharded parameters gives the eager step's bits") {
+TEST_CASE("convolutions and recurrent layers keep no whole copy of sharded parameters for backward") {
+  on_ranks(2, [](const dist::Group& world) {
+    const auto trained = [&](bool is_sharded) {
+      manual_seed(1);
+      nn::Sequential convolutions;
+      for (int layer = 0; layer < 12; ++layer) {
+        convolutions.append(nn::Conv2d(8, 8, 3, {.padding = 1}));
+      }
+      nn::GRU gru(8, 8);
+      convolutions.to(device());
+      gru.to(device());
+
+      NamedTensors parameters = convolutions.parameters("convolutions");
+      std::ranges::copy(gru.parameters("gru"), std::back_inserter(parameters));
+      dist::GradientSync sync(world, parameters, {.shard_parameters = is_sharded});
+
+      const int64_t before = memory_stats(device()).bytes_in_use;
+      const Tensor features = convolutions(full({1, 8, 1, 2}, world.rank(), here()));
+      const int64_t kept = memory_stats(device()).bytes_in_use - before;
+
+      sync.backward(sum(gru(features.reshape({1, 2, 8})).output), 1);
+      optim::SGD(parameters, {.lr = 0.5}).step();
+      return std::pair(parameters, kept);
+    };
+
+    const auto [sharded, kept_when_sharded] = trained(true);
+    const auto [replicated, kept] = trained(false);
+    check_close(sharded, replicated, 1e-6);
+    CHECK(kept_when_sharded < kept / 2);
+  });
+}
+
+TEST_CASE("a captured step that recomputes with sharded parameters gives the plain step's bits") {
   on_ranks(2, [](const dist::Group& world) {
     const auto trained = [&](bool is_captured) {
       StackJob job(world, fully_sharded);
+      job.model.recomputes = is_captured;
+
       const auto eager = [&](const Tensor& ids) {
         Tensor loss = job.step(ids);
 
@@ -199,6 +234,10 @@ TEST_CASE("one rank can read, write and save sharded parameters, which start as 
 
     if (world.rank() == 2) model.head.bias.detach().fill_(3);
     expected.head.bias.detach().fill_(3);
+    for (const TiedStack* stack : {&model, &expected}) {
+      const Tensor& weight = stack->layers[1]->weight;
+      from_blob(weight.data<float>(), {2}, {.device = device()}).fill_(5);
+    }
     world.barrier();
 
     if (world.rank() == 1) {

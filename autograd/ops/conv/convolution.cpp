@@ -3,6 +3,7 @@
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/settings.h>
 
@@ -50,12 +51,14 @@ struct ConvolutionOp {
   int groups;
   bool is_transposed;
   bool tf32 = precision() == Precision::tf32;
-  Saved x = {}, weight = {};
+  Saved x = {};
+  Saved weight = {};  ///< As the kernels take it, unless it is sharded: no whole copy of that may be kept.
 
   Tensor forward(const char* op, const Tensor& input, const Tensor& filters, const Tensor& bias) {
     const DType dtype = product_dtype(op, input, filters);
     x = Saved(channels_last(input, dtype));
-    weight = Saved(channels_last(filters, dtype));
+    const Tensor laid_out = channels_last(filters, dtype);
+    weight = Saved(sharded_storage(filters) ? filters.detach().permute({0, 2, 3, 1}) : laid_out);
 
     const Tensor added = bias.defined() ? bias.detach().to(DType::float32).contiguous() : Tensor();
     Tensor y;
@@ -63,11 +66,11 @@ struct ConvolutionOp {
     if (is_transposed) {
       y = empty({windows.images, windows.rows.inputs, windows.columns.inputs, windows.channels},
                 x->options());
-      run(Convolution::Pass::input_gradient, *x, *weight, y);
+      run(Convolution::Pass::input_gradient, *x, laid_out, y);
       if (added.defined()) compute_into(y, MapOp::add, y, added.to(dtype));
     } else {
       y = empty_output(op, windows, filters.size(0), x->options());
-      run(Convolution::Pass::forward, *x, *weight, y, added);
+      run(Convolution::Pass::forward, *x, laid_out, y, added);
     }
     return record(op, channels_first(y), {input, filters, bias}, *this);
   }
@@ -77,7 +80,7 @@ struct ConvolutionOp {
 
     // Parameters first, so that their all-reduce can start as early as possible.
     if (pass.wants(1)) {
-      const Tensor grad_weight = empty(weight->shape(), weight->options());
+      const Tensor grad_weight = empty(weight->shape(), x->options());
       run(Convolution::Pass::weight_gradient, *x, grad_weight, grad);
       if (windows.images == 0) grad_weight.fill_(0);
 
@@ -87,7 +90,7 @@ struct ConvolutionOp {
 
     if (pass.wants(0)) {
       const Tensor grad_x = empty(x->shape(), x->options());
-      run(is_transposed ? Convolution::Pass::forward : Convolution::Pass::input_gradient, grad_x, *weight,
+      run(is_transposed ? Convolution::Pass::forward : Convolution::Pass::input_gradient, grad_x, channels_last(channels_first(*weight), x->dtype()),
           grad);
       pass.give(0, channels_first(grad_x));
     }

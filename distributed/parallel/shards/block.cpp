@@ -87,6 +87,13 @@ bool Block::is_edited() const {
   return has(DType::float32) && storage_->version() != version_kept_;
 }
 
+void Block::keep_unnoticed_writes() {
+  if (!has(DType::float32) || !storage_->rounded.is_exposed.exchange(false)) return;
+
+  own().copy_(own_part_of(copy(DType::float32).values));
+  drop(DType::bfloat16);
+}
+
 void Block::write_back(int writer) {
   // An op may be pointing into the copy, so that stays where it is.
   Copy& exact = copy(DType::float32);
@@ -96,6 +103,7 @@ void Block::write_back(int writer) {
   own().copy_(own_part_of(values));
 
   drop(DType::bfloat16);
+  storage_->rounded.is_exposed = false;
   version_kept_ = storage_->version();
 }
 

@@ -45,6 +45,9 @@ class Block final : public ShardedStorage {
   /// Whether this rank has written to its gathered copy.
   bool is_edited() const;
 
+  /// A program may have written through an address, unnoticed. All ranks do so alike, so each keeps its part.
+  void keep_unnoticed_writes();
+
   /// Gives each rank its part of the copy that `writer` has.
   void write_back(int writer);
 

@@ -40,7 +40,7 @@ Block& BlockService::block(int64_t number) const {
 
 void BlockService::use(Block& block, DType dtype) {
   const CopyName copy = {block.number(), dtype};
-  if (dtype != DType::float32 && block.is_edited()) submit({Task::write_back, {copy.block}});
+  if (dtype != DType::float32) write_back(block);
 
   const bool was_in_use = std::erase(used_, copy) > 0 && is_here(copy);
   used_.push_back(copy);
@@ -65,7 +65,7 @@ void BlockService::end_op(const Block& block) {
   int later = 0;
   for (auto copy = used_.end(); copy != used_.begin();) {
     Block& owner = this->block((--copy)->block);
-    if (owner.stays() || ++later <= copies_kept || owner.is_edited()) continue;
+    if (owner.stays() || ++later <= copies_kept || &owner == &block) continue;
 
     owner.drop(copy->dtype);
     copy = used_.erase(copy);
@@ -74,9 +74,12 @@ void BlockService::end_op(const Block& block) {
 
 void BlockService::write_back_edits(const Block* except) {
   for (const CopyName& copy : used_) {
-    const Block& owner = block(copy.block);
-    if (&owner != except && owner.is_edited()) submit({Task::write_back, {copy.block}});
+    if (&block(copy.block) != except) write_back(block(copy.block));
   }
+}
+
+void BlockService::write_back(Block& block) {
+  block.is_edited() ? submit({Task::write_back, {block.number()}}) : block.keep_unnoticed_writes();
 }
 
 void BlockService::reduce(Block& block, const Tensor& gradients, size_t loss) {

@@ -67,6 +67,7 @@ class BlockService final : public Service {
   bool run_round(const Request& mine, const Tensor& gradients);
   void gather_all_wanted(const Request& mine);
   void write_back_edits(const Block* except = nullptr);
+  void write_back(Block& block);
   void finish_reducing();
 
   Block& block(int64_t number) const;
