@@ -3,6 +3,7 @@
 
 #include <tandem/core/internal/allocator.h>
 #include <tandem/core/internal/environment.h>
+#include <tandem/core/internal/exact_sizes.h>
 #include <tandem/core/internal/fail.h>
 
 namespace tandem::detail {
@@ -18,7 +19,8 @@ size_t size_class(size_t bytes) {
   static const bool exact = is_switched_on("TANDEM_EXACT_ALLOCATIONS", /*by_default=*/false);
   if (exact) return bytes;
 
-  const size_t step = bytes >= huge ? huge_step : std::max(smallest_step, std::bit_floor(bytes) / 4);
+  const size_t usual_step = bytes >= huge ? huge_step : std::max(smallest_step, std::bit_floor(bytes) / 4);
+  const size_t step = ExactSizes::is_on() ? smallest_step : usual_step;
   return (bytes + step - 1) / step * step;
 }
 

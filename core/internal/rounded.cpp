@@ -1,8 +1,8 @@
 #include <utility>
 
 #include <tandem/core/internal/backend.h>
-#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/rounded.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 

@@ -29,7 +29,8 @@ struct PlainOptimizer : optim::Optimizer {
 }  // namespace
 
 TensorIdentity identity_of(const Tensor& tensor) {
-  const void* place = tensor.numel() > 0 ? static_cast<void*>(tensor.impl().data) : tensor.impl().storage.get();
+  const void* place =
+      tensor.numel() > 0 ? static_cast<void*>(tensor.impl().data) : tensor.impl().storage.get();
   return {place, tensor.dtype(), tensor.shape(), tensor.strides()};
 }
 

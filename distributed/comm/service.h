@@ -18,6 +18,9 @@ class Service {
   /// Answers requests until all of the team have come here. Within a request's own calls it does nothing.
   virtual void meet() = 0;
 
+  /// The same before a wait that is no collective. It goes on if the others are here, or wait in `meet`.
+  virtual void keep_in_step() = 0;
+
   /// Frees what requests have brought to this rank.
   virtual void forget() = 0;
 

@@ -210,7 +210,8 @@ bool SyncState::holds_gradient_of(const Leaf& leaf) const {
 }
 
 void SyncState::send_sharded_gradient(const Leaf& leaf) {
-  if (pass_ != Pass::none) shards_->on_gradient_ready(leaf, step_.running().loss, step_.running().has_samples);
+  if (pass_ != Pass::none)
+    shards_->on_gradient_ready(leaf, step_.running().loss, step_.running().has_samples);
 }
 
 void SyncState::forget_sharded_gradient(const Leaf& leaf) {

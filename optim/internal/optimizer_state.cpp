@@ -1,5 +1,6 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
+#include <tandem/core/internal/exact_sizes.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/parts.h>
 #include <tandem/core/internal/replay.h>
@@ -187,6 +188,7 @@ void OptimizerState::zero_grad() {
 
 void OptimizerState::prepare(Slot& slot, const std::optional<Slice>& slice) {
   const Device device = slot.parameter.device();
+  const ExactSizes exact(slice.has_value());
 
   if (backend(device).runtime.is_capturing()) {
     fail(name(), ": '", slot.name,

@@ -1,4 +1,4 @@
-#include <tandem/core/internal/fail.h>
+#include <filesystem>
 
 #include "two_teams.h"
 
@@ -45,7 +45,8 @@ TiedStack make_stack(const dist::Group& team, bool is_sharded, int64_t width = 7
 }
 
 struct StackJob {
-  StackJob(const dist::Group& team, const dist::GradientSyncOptions& options, int64_t width = 7, int depth = 3)
+  StackJob(const dist::Group& team, const dist::GradientSyncOptions& options, int64_t width = 7,
+           int depth = 3)
       : model(make_stack(team, options.shard_parameters, width, depth)),
         sync(team, model.parameters(), options),
         adam(model.parameters(), {.lr = 0.01, .weight_decay = 0.1}) {}
@@ -91,7 +92,8 @@ TEST_CASE("sharded parameters train as replicas do, whatever each rank's part of
       }
     });
 
-    // The ranks have 0, 1 and 2 micro-batches more, and one has a layer more. The second step adds to the first.
+    // The ranks have 0, 1 and 2 micro-batches more, and one has a layer more. The second step adds to the
+    // first.
     check_like_replicas(world, [&](StackJob& job) {
       for (int step = 0; step < 2; ++step) {
         for (int index = 0; index < rank; ++index) {
@@ -121,8 +123,34 @@ TEST_CASE("sharded parameters train as replicas do, whatever each rank's part of
 
 TEST_CASE("sharded parameters work with teams, shared tables, micro-batches and clipping") {
   on_ranks(4, [](const dist::Group& world) {
-    check_against_one_process(world, 2, {.steps = 3, .with_adam = true, .max_norm = 0.1, .sync = fully_sharded});
+    check_against_one_process(world, 2,
+                              {.steps = 3, .with_adam = true, .max_norm = 0.1, .sync = fully_sharded});
     check_against_one_process(world, 1, {.steps = 3, .micro_batches = 2, .sync = fully_sharded});
+  });
+}
+
+TEST_CASE("sharded parameters work in a pipeline whose replicas have unequal batches") {
+  on_ranks(4, [](const dist::Group& world) {
+    dist::Pipeline pipeline(world, {.stages = 2, .micro_batches = 3});
+    const Tensor rows = Generator(0).normal({pipeline.replicas().rank() == 0 ? 4 : 1, 5}).to(device());
+
+    const auto trained = [&](bool is_sharded) {
+      manual_seed(pipeline.stage());
+      nn::Sequential layers{nn::Linear(5, 5), nn::Linear(5, 5), nn::Linear(5, 5), nn::Linear(5, 5)};
+      layers.to(device());
+
+      dist::GradientSync sync = pipeline.gradient_sync(layers.parameters(), {.shard_parameters = is_sharded});
+      const dist::Stage stage = {.forward = std::cref(layers),
+                                 .loss = [](const Tensor& a, const Tensor& b) { return mse_loss(a, b); }};
+      pipeline.backward(sync, stage, rows, rows);
+      optim::SGD(layers.parameters(), {.lr = 0.5}).step();
+
+      // One replica evaluates alone.
+      return pipeline.replicas().rank() == 0 ? pipeline.forward(stage, rows) : rows;
+    };
+
+    const Tensor expected = trained(false);
+    CHECK_CLOSE(trained(true), expected, 1e-6);
   });
 }
 
@@ -255,38 +283,35 @@ TEST_CASE("one rank can read, write and save sharded parameters, which start as 
 }
 
 TEST_CASE("a rank holds 1/N of the weights, gradients and state, and never much more") {
-  on_ranks(4, [](const dist::Group& world) {
-    constexpr int64_t width = 64, depth = 23;
-    constexpr double whole_weights = sizeof(float) * (depth + 1) * (width + 1) * width;
+  on_ranks(3, [](const dist::Group& world) {
+    constexpr int64_t width = 128, layers = 24;
+    constexpr double share = sizeof(float) * (layers * (width + 1) + tokens) * width / 3.0;
+
     const int64_t before = memory_stats(device()).bytes_in_use;
-    const auto weights_at = [&](int64_t MemoryStats::*moment) {
-      return static_cast<double>(memory_stats(device()).*moment - before) / whole_weights;
+    const auto shares_at = [&](int64_t MemoryStats::*moment) {
+      return static_cast<double>(memory_stats(device()).*moment - before) / share;
     };
 
-    StackJob job(world, fully_sharded, width, depth);
-    CHECK(weights_at(&MemoryStats::peak_bytes_in_use) < 0.6);
+    StackJob job(world, fully_sharded, width, layers - 1);
+    CHECK(shares_at(&MemoryStats::peak_bytes_in_use) < 1.6);  // Of the 3 that a whole model is.
 
-    for (int step = 0; step < 2; ++step) {
-      job.step(some_ids(step, 1));
-    }
-    CHECK(weights_at(&MemoryStats::peak_bytes_in_use) < 1.6);
-
-    int64_t weights = 0, state = 0;
+    int64_t weights = 0;
     for (const NamedTensor& parameter : job.model.parameters()) {
       weights += dist::bytes_held(parameter.tensor);
     }
-    for (const auto& [name, tensor] : job.adam.state_dict().tensors) {
-      state += tensor.nbytes();
-    }
-    CHECK(weights / whole_weights == doctest::Approx(0.25).scale(0).epsilon(0.05));
-    CHECK(state / whole_weights == doctest::Approx(0.5).scale(0).epsilon(0.05));
-    MESSAGE(weights_at(&MemoryStats::bytes_in_use), " ", weights_at(&MemoryStats::peak_bytes_in_use));
+    CHECK(static_cast<double>(weights) / share == doctest::Approx(1).scale(0).epsilon(0.05));
+
+    // Weights, gradients and two moments. A block is an eighth of a share, and six may be whole at once.
+    job.step(some_ids(0, 1));
+    job.step(some_ids(1, 1));
+    CHECK(shares_at(&MemoryStats::bytes_in_use) == doctest::Approx(4).scale(0).epsilon(0.05));
+    CHECK(shares_at(&MemoryStats::peak_bytes_in_use) < 4 * 1.05 + 6 / 8.0);
   });
 }
 
 TEST_CASE("checkpoints pass between sharded parameters and any other layout") {
   on_ranks(3, [](const dist::Group& world) {
-    const std::string folder = detail::text(std::getenv("TMPDIR"), "/run");
+    const std::string folder = std::filesystem::temp_directory_path() / "run";
     const dist::Group pair = world.split(world.rank() < 2 ? "world" : "apart");
     StackJob alone(dist::Group(device()), {});
 
@@ -332,7 +357,8 @@ TEST_CASE("what cannot work with sharded parameters is refused") {
     job.step(ids);
 
     job.adam.zero_grad();
-    CHECK_ERROR(job.sync.backward(sum(embedding(ids, table, {.sparse = true})), 2), "has a row-sparse gradient");
+    CHECK_ERROR(job.sync.backward(sum(embedding(ids, table, {.sparse = true})), 2),
+                "has a row-sparse gradient");
 
     const TiedStack model = make_stack(world, true);
     CHECK_ERROR(dist::GradientSync(dist::Group(device()), model.parameters()), "give ShardedInit the team");

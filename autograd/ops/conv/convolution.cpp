@@ -3,8 +3,8 @@
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
-#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/settings.h>
 
 namespace tandem {
@@ -90,8 +90,8 @@ struct ConvolutionOp {
 
     if (pass.wants(0)) {
       const Tensor grad_x = empty(x->shape(), x->options());
-      run(is_transposed ? Convolution::Pass::forward : Convolution::Pass::input_gradient, grad_x, channels_last(channels_first(*weight), x->dtype()),
-          grad);
+      run(is_transposed ? Convolution::Pass::forward : Convolution::Pass::input_gradient, grad_x,
+          channels_last(channels_first(*weight), x->dtype()), grad);
       pass.give(0, channels_first(grad_x));
     }
   }

@@ -100,7 +100,7 @@ Tensor run_stage(const dist::Group& chain, const dist::Stage& stage, const Tenso
 }
 
 void keep_replicas_in_step(const dist::Group& chain, const dist::Group& replicas) {
-  if (chain.size() > 1) Service::within(replicas.impl().team(), &Service::meet);
+  if (chain.size() > 1) Service::within(replicas.impl().team(), &Service::keep_in_step);
 }
 
 Tensor micro_batch(const Tensor& batch, int64_t index, int64_t count) {

@@ -10,8 +10,9 @@
 
 namespace tandem::detail {
 
-StageSchedule::StageSchedule(const dist::Group& chain, const dist::Group& replicas, dist::GradientSync& sync, const dist::Stage& stage,
-                             const Tensor& inputs, const Tensor& targets, int64_t micro_batches)
+StageSchedule::StageSchedule(const dist::Group& chain, const dist::Group& replicas, dist::GradientSync& sync,
+                             const dist::Stage& stage, const Tensor& inputs, const Tensor& targets,
+                             int64_t micro_batches)
     : chain_(chain),
       replicas_(replicas),
       sync_(sync),

@@ -12,8 +12,8 @@ namespace tandem::detail {
 ///   stage 2:        F0 B0 F1 B1 F2 B2 F3 B3
 class StageSchedule {
  public:
-  StageSchedule(const dist::Group& chain, const dist::Group& replicas, dist::GradientSync& sync, const dist::Stage& stage,
-                const Tensor& inputs, const Tensor& targets, int64_t micro_batches);
+  StageSchedule(const dist::Group& chain, const dist::Group& replicas, dist::GradientSync& sync,
+                const dist::Stage& stage, const Tensor& inputs, const Tensor& targets, int64_t micro_batches);
 
   /// Leaves the gradients reduced. Returns the mean loss.
   Tensor run();

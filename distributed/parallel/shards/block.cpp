@@ -2,6 +2,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/alignment.h>
 #include <tandem/core/internal/elementwise.h>
+#include <tandem/core/internal/exact_sizes.h>
 #include <tandem/core/internal/table_tag.h>
 #include <tandem/distributed/parallel/shards/block.h>
 #include <tandem/distributed/parallel/shards/block_service.h>
@@ -12,6 +13,11 @@ namespace {
 /// So that a parameter is aligned in the bfloat16 copy too.
 int64_t aligned_elements(int64_t elements) {
   return aligned_bytes(elements * size_of(DType::bfloat16)) / size_of(DType::bfloat16);
+}
+
+Tensor lasting_zeros(int64_t elements, Device device) {
+  const ExactSizes exact;
+  return zeros({elements}, {.device = device});
 }
 
 }  // namespace
@@ -45,7 +51,7 @@ Tensor Block::shard(const dist::Group& group, std::span<const Tensor> parameters
 }
 
 Block::Block(BlockService& service, int64_t part, bool stays)
-    : ShardedStorage(part * service.group().size(), zeros({part}, {.device = service.group().device()}),
+    : ShardedStorage(part * service.group().size(), lasting_zeros(part, service.group().device()),
                      part * service.group().rank()),
       service_(service),
       stays_(stays) {}
@@ -114,7 +120,8 @@ void Block::mark_updated() {
 }
 
 void Block::start_reducing(Tensor gradients, size_t loss) {
-  if (!gradients.defined()) gradients = zeros({elements()}, {.dtype = reduce_dtype, .device = own().device()});
+  if (!gradients.defined())
+    gradients = zeros({elements()}, {.dtype = reduce_dtype, .device = own().device()});
 
   reducing_ = {gradients, service_.group().start_reduce_scatter(gradients)};
   reducing_loss_ = loss;
@@ -134,7 +141,7 @@ void Block::finish_reducing() {
 
 Block::Sum& Block::sum_of(size_t loss) {
   while (sums_.size() <= loss) {
-    sums_.push_back({empty(own().shape(), own().options())});
+    sums_.push_back({lasting_zeros(own().numel(), own().device())});
   }
   return sums_[loss];
 }

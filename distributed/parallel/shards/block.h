@@ -10,8 +10,8 @@ namespace tandem::detail {
 class BlockService;
 class Storage;
 
-/// Fully sharded parameters that travel together. Each rank keeps one equal part of their values, and gets the
-/// sum of that part of their gradients:
+/// Fully sharded parameters that travel together. Each rank keeps one equal part of their values, and gets
+/// the sum of that part of their gradients:
 ///
 ///   | parameter 0 | parameter 1 |        parameter 2        |
 ///   |     rank 0      |      rank 1      |      rank 2      |

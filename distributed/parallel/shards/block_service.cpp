@@ -143,9 +143,7 @@ bool BlockService::run_round(const Request& mine, const Tensor& gradients) {
   const bool is_mine = urgency(*chosen) == urgency(mine);
 
   switch (chosen->task) {
-    case Task::gather:
-      gather_all_wanted(mine);
-      return mine.task == Task::gather;
+    case Task::gather: gather_all_wanted(mine); return mine.task == Task::gather;
 
     case Task::write_back:
       block(chosen->copy.block).write_back(static_cast<int>(chosen - requests_.begin()));
@@ -157,8 +155,8 @@ bool BlockService::run_round(const Request& mine, const Tensor& gradients) {
       reducing_ = &block(chosen->copy.block);
       break;
 
-    case Task::meet:
-      break;
+    case Task::keep_in_step:
+    case Task::meet: break;
   }
   return is_mine;
 }

@@ -47,6 +47,7 @@ class BlockService final : public Service {
 
   /// Afterwards all writes and gradients have reached the ranks' own parts.
   void meet() override;
+  void keep_in_step() override { submit({Task::keep_in_step}); }
   void forget() override;
   void rest();
 
@@ -54,7 +55,7 @@ class BlockService final : public Service {
 
  private:
   /// Gathers come first, so that which gradients are summed together does not depend on what was in memory.
-  enum class Task : int64_t { gather, write_back, reduce, meet };
+  enum class Task : int64_t { gather, write_back, reduce, keep_in_step, meet };
 
   struct Request {
     Task task;

@@ -16,7 +16,8 @@ class SyncState;
 class ShardedGradients {
  public:
   /// Collective. Deals those of `parameters` that can be sharded into new blocks.
-  ShardedGradients(dist::Group team, const NamedTensors& parameters, const dist::GradientSyncOptions& options);
+  ShardedGradients(dist::Group team, const NamedTensors& parameters,
+                   const dist::GradientSyncOptions& options);
 
   /// Whether a leaf is still in the block that it was given here.
   bool holds(const Tensor& parameter) const;

@@ -168,7 +168,8 @@ void SyncState::plan() {
   tables_.plan();
 
   for (size_t index = 0; index < reducers_.size(); ++index) {
-    reducers_[index].make_buckets(dense[index], /*sums_weights=*/index == 0 && tables_.is_empty() && !shards_);
+    reducers_[index].make_buckets(dense[index],
+                                  /*sums_weights=*/index == 0 && tables_.is_empty() && !shards_);
   }
   is_planned_ = true;
 }

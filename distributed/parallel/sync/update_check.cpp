@@ -166,7 +166,8 @@ UpdateCheck::Report UpdateCheck::report() {
 /// The owners of a sharded table or parameter have no values in common.
 bool UpdateCheck::is_in_doubt(const Watched& parameter) {
   const Tensor& tensor = parameter.named.tensor;
-  return parameter.treatment->doubt != Treatment::Doubt::none && !owned_rows(tensor) && !sharded_storage(tensor) && tensor.numel() > 0;
+  return parameter.treatment->doubt != Treatment::Doubt::none && !owned_rows(tensor) &&
+         !sharded_storage(tensor) && tensor.numel() > 0;
 }
 
 void UpdateCheck::choose_windows() {

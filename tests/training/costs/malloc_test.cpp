@@ -113,6 +113,20 @@ void check_sharded_pipeline(const dist::Group& world) {
         }) == 0);
 }
 
+void check_sharded_parameters(const dist::Group& world) {
+  const nn::Sequential model{nn::Linear(10, 10), nn::Linear(10, 10), nn::Linear(10, 10), nn::Linear(10, 10)};
+  dist::GradientSync sync(world, model.parameters(), {.shard_parameters = true});
+  optim::Adam adam(model.parameters());
+  const Tensor rows = ones({8, 10});
+
+  CHECK(steady_allocations([&] {
+          adam.zero_grad();
+          sync.accumulate(sum(model(rows)), 8);
+          sync.backward(sum(recompute(model, rows)), 8);
+          adam.step();
+        }) == 0);
+}
+
 TEST_CASE("allocations are counted") {
   CHECK(steady_allocations([] { return std::vector<int>(100); }) == 20);
 }
@@ -152,6 +166,7 @@ TEST_CASE("a steady step on several ranks never calls malloc") {
   on_ranks(4, check_teams);
   on_ranks(3, check_sharded_table);
   on_ranks(4, check_sharded_pipeline);
+  on_ranks(2, check_sharded_parameters);
 }
 
 }  // namespace
