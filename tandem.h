@@ -29,6 +29,7 @@
 #include <tandem/data/table.h>
 #include <tandem/data/text.h>
 #include <tandem/data/texts.h>
+#include <tandem/data/tokens.h>
 #include <tandem/data/transforms.h>
 #include <tandem/data/vocabulary.h>
 #include <tandem/data/word_vectors.h>

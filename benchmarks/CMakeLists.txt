@@ -1,7 +1,8 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_library(bench_harness STATIC harness/checks.cpp harness/main.cpp harness/results.cpp harness/suite.cpp)
+add_library(bench_harness STATIC
+  harness/checks.cpp harness/main.cpp harness/resident.cpp harness/results.cpp harness/suite.cpp)
 target_include_directories(bench_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(bench_harness PUBLIC tandem::tandem PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
@@ -19,6 +20,7 @@ foreach(source ${sources})
   add_dependencies(benchmarks bench_${name})
 endforeach()
 
+target_include_directories(bench_gpt2 PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_include_directories(bench_images PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_include_directories(bench_models PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_include_directories(bench_pipeline PRIVATE ${PROJECT_SOURCE_DIR}/examples)

@@ -4,7 +4,7 @@
 #include "harness/suite.h"
 #include "models/llama.h"
 #include "models/lstm_language_model.h"
-#include "models/pretrained/distilgpt2.h"
+#include "models/pretrained/gpt2.h"
 #include "models/pretrained/minilm.h"
 #include "models/pretrained/resnet18.h"
 #include "models/trainers.h"
@@ -40,18 +40,24 @@ Tensor padded_sentences(int64_t batch, int64_t length) {
                randint(1, MiniLm::vocabulary, {batch, length}), 0);
 }
 
+Gpt distilgpt2() {
+  GptOptions options = gpt2_options;
+  options.layers = 6;
+  return Gpt(options);
+}
+
 /// 16 tokens, one at a time, after a prompt of 4.
 void time_generating(Suite& suite, Precision precision) {
   constexpr int64_t prompt_length = 4, generated = 16;
-  DistilGpt2 model;
+  Gpt model = distilgpt2();
   model.to(suite.device());
 
   std::vector<KeyValueCache> caches;
-  while (std::ssize(caches) < DistilGpt2::layers)
+  while (std::ssize(caches) < model.options().layers)
     caches.emplace_back(prompt_length + generated, suite.device());
 
   const NoGrad no_grad;
-  const Tensor prompt = randint(1, DistilGpt2::vocabulary, {1, prompt_length}, suite.device());
+  const Tensor prompt = randint(1, gpt2_options.vocabulary, {1, prompt_length}, suite.device());
   dist::CapturedStep next(
       suite.device(), [&](const Tensor& ids) { return argmax(model(ids, caches).select(1, -1), 1, true); });
 
@@ -93,7 +99,7 @@ void run_benchmarks(Suite& suite) {
   suite.run("U-Net", [&] {
     time_steps(suite, UNet(32, 4), randn({4, 3, 64, 64}), randint(0, 4, {4, 64, 64}));
   });
-  suite.run("DistilGPT-2", [&] { time_on_tokens(suite, DistilGpt2(), DistilGpt2::vocabulary, {2, 128}); });
+  suite.run("DistilGPT-2", [&] { time_on_tokens(suite, distilgpt2(), gpt2_options.vocabulary, {2, 128}); });
   suite.run("MiniLM", [&] { time_steps(suite, MiniLm(), padded_sentences(8, 64), padded_sentences(8, 64)); });
   suite.run("ResNet-18", [&] {
     time_steps(suite, ResNet18(), randn({4, 3, 224, 224}), randint(0, 1000, {4}));

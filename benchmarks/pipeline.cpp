@@ -34,8 +34,8 @@ class Job {
 
   Tensor train(const Tensor& bytes) {
     adam_.zero_grad();
-    Tensor loss = pipeline_.backward(sync_, {.forward = std::cref(model_), .loss = Gpt::loss},
-                                     bytes.slice(1, 0, -1), bytes.slice(1, 1, bytes.size(1)));
+    Tensor loss =
+        pipeline_.backward(sync_, model_.stage(), bytes.slice(1, 0, -1), bytes.slice(1, 1, bytes.size(1)));
     sync_.clip_grad_norm(1.0);
     adam_.step();
     return loss;

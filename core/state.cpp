@@ -1,4 +1,5 @@
 #include <charconv>
+#include <cstring>
 #include <utility>
 
 #include <tandem/core/internal/fail.h>
@@ -97,6 +98,18 @@ void throw_mismatches(const std::string& receiver, const std::vector<std::string
   for (const std::string& mismatch : mismatches)
     lines += text("\n  ", mismatch);
   fail("load_state_dict: the state does not fit ", receiver, ":", lines);
+}
+
+// C++ cannot tell whether a class overrides it, but in the Itanium ABI a pointer to a virtual member starts
+// with its offset in the object's table.
+const void* loading_function(const Stateful& object) {
+  const auto member = &Stateful::load_state_dict;
+  size_t offset = 0;
+  const void* const* table = nullptr;
+
+  std::memcpy(&offset, static_cast<const void*>(&member), sizeof offset);
+  std::memcpy(static_cast<void*>(&table), static_cast<const void*>(&object), sizeof table);
+  return table[offset / sizeof(void*)];
 }
 
 StateCheck probe_for_check(Stateful& object) {

@@ -8,6 +8,9 @@ add_library(example_support STATIC
   fingerprints.cpp
   flags.cpp
   images/image_sets.cpp
+  language/first_weights.cpp
+  language/sample.cpp
+  language/throughput.cpp
   models/word_models.cpp
   plumbing/checkpoints.cpp
   plumbing/metrics.cpp
@@ -25,6 +28,7 @@ add_library(example_support STATIC
   text/resuming.cpp
   text/task.cpp
   text/texts.cpp
+  text/tokens.cpp
   text/wordnet.cpp)
 tandem_unite(example_support)
 target_include_directories(example_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -34,7 +38,7 @@ target_link_libraries(example_support
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY} ZLIB::ZLIB)
 
 # These run once, and their libraries take long to optimise.
-set_source_files_properties(flags.cpp plumbing/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(flags.cpp language/first_weights.cpp plumbing/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # The main job is also `tandem demo`.
 set(programs shared_embedding)

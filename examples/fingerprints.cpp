@@ -35,11 +35,15 @@ dist::Fingerprints fingerprints_of(const ImageClassifierSettings& settings) {
   return {{"seed", decimal(settings.seed)}, {"lr", decimal(settings.lr)}, {"batch", decimal(settings.batch)}};
 }
 
-dist::Fingerprints fingerprints_of(const LanguageModelSettings& settings, const ByteSequences& sequences) {
+dist::Fingerprints fingerprints_of(const LanguageModelSettings& settings, const Sequences& sequences) {
+  const std::string source = data::fingerprint(sequences.source);
+
   return {{"seed", decimal(settings.seed)},
           {"lr", decimal(settings.lr)},
           {"heads", decimal(settings.model.heads)},
-          {"text", data::fingerprint(sequences.bytes)}};
+          {"model", settings.model_name},
+          {"text", settings.reads_bytes() ? source : "none"},
+          {"tokens", settings.reads_bytes() ? "none" : source}};
 }
 
 dist::Fingerprints fingerprints_of(const SharedEmbeddingSettings& settings, const TextTask& task) {

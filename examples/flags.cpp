@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 
 #include "../tools/table_flags.h"
+#include "models/pretrained/gpt2.h"
 #include "plumbing/validators.h"
 #include "settings.h"
 
@@ -112,6 +113,38 @@ void add_prediction_flags(CLI::App& app, SharedEmbeddingSettings& settings) {
   load->needs("--predict");
 }
 
+void add_gpt_flags(CLI::App& app, LanguageModelSettings& settings) {
+  GptOptions& model = settings.model;
+
+  app.add_option("--model", settings.model_name, "gpt2 has 124M parameters")->check(one_of("small|gpt2"));
+  app.add_option("--init", settings.init, "Start gpt2 from Hugging Face's model.safetensors, or its folder")
+      ->check(readable());
+
+  app.add_option("--layers", model.layers, "Transformer layers (gpt2: 12)")->transform(whole_number(1));
+  app.add_option("--width", model.width, "Features of a position (gpt2: 768)")->transform(whole_number(1));
+  app.add_option("--heads", model.heads, "Attention heads (gpt2: 12)")->transform(whole_number(1));
+  app.add_option("--context", model.context, "Tokens in a sequence (gpt2: 1024)")->transform(whole_number(1));
+  app.add_option("--vocabulary", model.vocabulary, "Ids of --tokens (gpt2: 50257)")
+      ->transform(whole_number(1))
+      ->needs("--tokens");
+  app.add_flag("--recompute", model.recomputes, "Save memory by running each layer again in backward");
+}
+
+/// For the flags that were not given.
+void take_gpt2_defaults(const CLI::App& app, LanguageModelSettings& settings) {
+  GptOptions& model = settings.model;
+  model.activation = gpt2_options.activation;
+
+  if (app.count("--layers") == 0) model.layers = gpt2_options.layers;
+  if (app.count("--width") == 0) model.width = gpt2_options.width;
+  if (app.count("--heads") == 0) model.heads = gpt2_options.heads;
+  if (app.count("--context") == 0) model.context = gpt2_options.context;
+  if (app.count("--vocabulary") == 0) model.vocabulary = gpt2_options.vocabulary;
+
+  if (app.count("--lr") == 0) settings.lr = settings.init.empty() ? 6e-4 : 3e-5;
+  if (app.count("--batch") == 0) settings.batch = 8;
+}
+
 void parse(CLI::App& app, int argc, char** argv, CommonSettings& settings) {
   try {
     app.parse(argc, argv);
@@ -211,10 +244,16 @@ ImageClassifierSettings image_classifier_settings(int argc, char** argv) {
 
 LanguageModelSettings language_model_settings(int argc, char** argv) {
   LanguageModelSettings settings;
-  CLI::App app("Trains a GPT to predict the next byte of a text.", "language_model");
+  CLI::App app("Trains a GPT to predict the next byte or token of a text.", "language_model");
   add_common_flags(app, settings);
 
   app.add_option("--text", settings.text, "Any file")->check(readable())->default_str("WordNet's glosses");
+  app.add_option("--tokens", settings.tokens, "Shards of token ids instead: .npy, or llm.c's .bin")
+      ->check(readable_or_pattern())
+      ->excludes("--text");
+  app.add_option("--held-out", settings.held_out, "The most sequences of --tokens to evaluate on")
+      ->transform(whole_number(1))
+      ->needs("--tokens");
   app.add_option("--steps", settings.steps, "Training steps")->transform(whole_number(0));
   app.add_option("--stages", settings.stages, "Pipeline stages. Ranks beyond these are replicas")
       ->transform(whole_number(1));
@@ -223,19 +262,31 @@ LanguageModelSettings language_model_settings(int argc, char** argv) {
       ->default_str("8, or 1 with one stage");
   app.add_flag("--shard-optimizer", settings.shard_optimizer, "Divide its state among the replicas");
 
-  app.add_option("--layers", settings.model.layers, "Transformer layers")->transform(whole_number(1));
-  app.add_option("--width", settings.model.width, "Features of a position")->transform(whole_number(1));
-  app.add_option("--heads", settings.model.heads, "Attention heads")->transform(whole_number(1));
-  app.add_option("--context", settings.model.context, "Bytes in a sequence")->transform(whole_number(1));
+  add_gpt_flags(app, settings);
 
   app.add_option("--optimizer", settings.optimizer, "SGD keeps no state")->check(one_of("adamw|sgd"));
-  app.add_option("--lr", settings.lr, "Learning rate, after 20 steps of warm-up")->check(not_negative());
-  app.add_option("--batch", settings.batch, "Sequences in a step, over all replicas")
+  app.add_option("--lr", settings.lr, "After 20 steps of warm-up (gpt2: 0.0006, or 0.00003 with --init)")
+      ->check(not_negative());
+  app.add_option("--batch", settings.batch, "Sequences in a step, over all replicas (gpt2: 8)")
       ->transform(whole_number(1));
-  app.add_option("--sample", settings.sample, "Bytes to generate at the end")->transform(whole_number(0));
+  app.add_option("--sample", settings.sample, "Tokens to generate at the end (gpt2 or --tokens: 0)")
+      ->transform(whole_number(0));
 
+  app.callback([&] {
+    if (settings.init.empty()) return;
+
+    if (app.count("--model") == 0) settings.model_name = "gpt2";
+    if (settings.model_name != "gpt2")
+      throw CLI::ValidationError("--init", "it reads the weights of --model gpt2");
+    if (settings.reads_bytes())
+      throw CLI::ValidationError("--init",
+                                 "GPT-2's weights know its own tokens, and not bytes; give --tokens");
+  });
   parse(app, argc, argv, settings);
 
+  if (settings.model_name == "gpt2") take_gpt2_defaults(app, settings);
+  if (app.count("--sample") == 0 && (settings.model_name == "gpt2" || !settings.reads_bytes()))
+    settings.sample = 0;
   if (app.count("--micro-batches") == 0 && settings.stages > 1) settings.micro_batches = 8;
   settings.least_ranks = settings.stages;
   settings.model.seed = settings.seed;

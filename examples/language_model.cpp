@@ -1,5 +1,5 @@
-// Trains a small GPT over bytes, cut into pipeline stages, replicated, or both. Every layout computes what
-// one rank would.
+// Trains a GPT, from a small one over bytes to GPT-2, cut into pipeline stages, replicated, or both. Every
+// layout computes what one rank would.
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +8,9 @@
 #include <tandem/tandem.h>
 
 #include "fingerprints.h"
+#include "language/first_weights.h"
+#include "language/sample.h"
+#include "language/throughput.h"
 #include "models/gpt.h"
 #include "plumbing/checkpoints.h"
 #include "plumbing/metrics.h"
@@ -15,6 +18,7 @@
 #include "plumbing/progress.h"
 #include "settings.h"
 #include "text/bytes.h"
+#include "text/tokens.h"
 
 using namespace tandem;
 using namespace tandem::examples;
@@ -40,6 +44,12 @@ std::vector<int64_t> from_each_rank(const dist::Group& world, int64_t value) {
   return world.all_gather(tensor<int64_t>({value})).to_vector<int64_t>();
 }
 
+Sequences read_sequences(const Settings& settings) {
+  const GptOptions& model = settings.model;
+  if (settings.reads_bytes()) return read_byte_sequences(settings.text, model.context);
+  return read_token_sequences(settings.tokens, {model.context, model.vocabulary}, settings.held_out);
+}
+
 Gpt make_stage(const dist::Pipeline& pipeline, const Settings& settings) {
   Gpt model(settings.model, pipeline.stage(), pipeline.stages());
 
@@ -49,10 +59,12 @@ Gpt make_stage(const dist::Pipeline& pipeline, const Settings& settings) {
     throw OutOfMemory(std::string(error.what()) + "; this rank's weights alone take " +
                       std::to_string(bytes_in(model.state_dict())) + " bytes, so use more --stages");
   }
+
+  if (!settings.init.empty()) load_first_weights(model, settings.init);
   return model;
 }
 
-void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const ByteSequences& sequences,
+void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const Sequences& sequences,
            const Settings& settings, Report& report) {
   dist::GradientSync sync = pipeline.gradient_sync(
       model.parameters(),
@@ -62,16 +74,17 @@ void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const
   optim::Optimizer optimizer = make_optimizer(model.parameters(), settings);
   optim::Schedule schedule(optimizer, optim::warmup(20));
 
+  const dist::Stage stage = model.stage();
   dist::CapturedStep step(world, [&](const data::Batch& batch) {
     optimizer.zero_grad();
-    Tensor loss =
-        pipeline.backward(sync, {.forward = std::cref(model), .loss = Gpt::loss}, batch[0], batch[1]);
+    Tensor loss = pipeline.backward(sync, stage, batch[0], batch[1]);
     sync.clip_grad_norm(1.0);
     optimizer.step();
     return loss;
   });
 
-  data::Loader loader(sequences.training, {.batch_size = std::min(settings.batch, sequences.training.size()),
+  const int64_t batch_size = std::min(settings.batch, sequences.training.size());
+  data::Loader loader(sequences.training, {.batch_size = batch_size,
                                            .drop_last = true,
                                            .seed = settings.seed,
                                            .shard = settings.shard(pipeline.replicas()),
@@ -83,7 +96,11 @@ void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const
                     {{"model", model}, {"optimizer", optimizer}, {"schedule", schedule}, {"data", loader}});
   checkpoints.resume([&] { return fingerprints_of(settings, sequences); });
 
-  Progress progress(world, report, settings.steps, checkpoints.steps());
+  const Throughput throughput = Throughput::of(world, card_of(world), settings.model, batch_size);
+  const int64_t first_step = checkpoints.steps();
+
+  Progress progress(world, report, settings.steps, first_step);
+  progress.show_with_rate(std::bind_front(&Throughput::text, throughput));
   RecentLosses losses(pipeline.replicas());
 
   while (checkpoints.steps() < settings.steps) {
@@ -96,7 +113,8 @@ void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const
     checkpoints.step();
   }
 
-  progress.finish();
+  const double seconds = progress.finish();
+  throughput.add_to(report, (checkpoints.steps() - first_step) / seconds);
   checkpoints.finish();
   report_skipped_steps(world, sync, report);
 
@@ -106,39 +124,31 @@ void train(const dist::Group& world, dist::Pipeline& pipeline, Gpt& model, const
   report.set("optimizer_bytes", from_each_rank(world, bytes_in(optimizer.state_dict())));
 }
 
-/// Draws byte after byte, as if from the start of a line. All ranks draw the same.
-std::string sample(const dist::Pipeline& pipeline, const Gpt& model, const Settings& settings) {
-  constexpr double temperature = 0.8;
-  Generator generator(settings.seed);
-  std::vector<int32_t> bytes = {'\n'};
+double held_out_loss(const dist::Group& world, const dist::Pipeline& pipeline, const Gpt& model,
+                     const data::Dataset& held_out, const Settings& settings) {
+  // Only the last stage has the output layer, and the world's last rank is in it.
+  const auto batch_loss = [&](const data::Batch& batch) {
+    const Tensor states = pipeline.forward(model.stage(), batch[0]);
+    return pipeline.stage() == pipeline.stages() - 1 ? model.head_loss(states, batch[1]) : zeros({});
+  };
 
-  while (std::ssize(bytes) <= settings.sample) {
-    const std::vector<int32_t> recent(bytes.end() - std::min(std::ssize(bytes), settings.model.context),
-                                      bytes.end());
-    const Tensor input = tensor(recent, pipeline.replicas().device()).unsqueeze(0);
-    const Tensor logits = pipeline.forward({.forward = std::cref(model)}, input)[0][-1].to(Device::cpu());
-
-    // The largest after adding Gumbel noise is a draw from the softmax.
-    const Tensor noise = -log(-log(generator.uniform(logits.shape())));
-    bytes.push_back(argmax(logits.to(DType::float32) / temperature + noise).item<int32_t>());
-  }
-  return printable(std::string(bytes.begin() + 1, bytes.end()));
+  const Tensor loss =
+      full({}, evaluate(pipeline.replicas(), held_out, batch_loss,
+                        {.rows_per_rank = settings.batch, .memory_budget = settings.memory_budget()}));
+  world.broadcast(loss, world.size() - 1);
+  return loss.item();
 }
 
 void run(const dist::Group& world, const Settings& settings, Report& report) {
   dist::Pipeline pipeline(world, {.stages = static_cast<int>(settings.stages),
                                   .micro_batches = static_cast<int>(settings.micro_batches)});
-  const ByteSequences sequences = read_byte_sequences(settings.text, settings.model.context);
+  const Sequences sequences = read_sequences(settings);
 
   Gpt model = make_stage(pipeline, settings);
   train(world, pipeline, model, sequences, settings, report);
 
-  const auto batch_loss = [&](const data::Batch& batch) {
-    return Gpt::loss(pipeline.forward({.forward = std::cref(model)}, batch[0]), batch[1]);
-  };
-  const double loss = evaluate(pipeline.replicas(), sequences.held_out, batch_loss,
-                               {.rows_per_rank = settings.batch, .memory_budget = settings.memory_budget()});
-  if (settings.steps > 0) warn_if_worse(world, loss, std::log(256), "guessing");
+  const double loss = held_out_loss(world, pipeline, model, sequences.held_out, settings);
+  if (settings.steps > 0) warn_if_worse(world, loss, std::log(settings.model.vocabulary), "guessing");
   const std::string text = sample(pipeline, model, settings);
 
   report.set("stages", settings.stages);
@@ -146,7 +156,9 @@ void run(const dist::Group& world, const Settings& settings, Report& report) {
   report.set("loss", loss);
   report.set("sample", text);
 
-  if (world.rank() == 0) std::printf("held-out loss: %.6g nats a byte\nsample:\n%s\n", loss, text.c_str());
+  if (world.rank() != 0) return;
+  std::printf("held-out loss: %.6g nats a %s\n", loss, settings.reads_bytes() ? "byte" : "token");
+  if (!text.empty()) std::printf("sample:\n%s\n", text.c_str());
 }
 
 }  // namespace

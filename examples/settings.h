@@ -50,9 +50,14 @@ struct ImageClassifierSettings : CommonSettings {
   bool is_small() const { return model == "small"; }
 };
 
+/// The defaults are those of the small model.
 struct LanguageModelSettings : CommonSettings {
   std::string text;
+  std::string tokens;
+  int64_t held_out = 256;  ///< Sequences of the tokens.
+  std::string model_name = "small";
   GptOptions model;
+  std::string init;
   int64_t stages = 1;
   int64_t micro_batches = 1;
   bool shard_optimizer = false;
@@ -61,6 +66,8 @@ struct LanguageModelSettings : CommonSettings {
   int64_t batch = 32;
   int64_t steps = 300;
   int64_t sample = 200;
+
+  bool reads_bytes() const { return tokens.empty(); }
 };
 
 struct SharedEmbeddingSettings : CommonSettings {

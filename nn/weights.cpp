@@ -1,11 +1,15 @@
 #include <algorithm>
 
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/parts.h>
+#include <tandem/core/internal/safetensors_index.h>
+#include <tandem/core/internal/safetensors_layout.h>
+#include <tandem/core/internal/state_check.h>
 #include <tandem/nn/weights.h>
 
 namespace tandem::nn {
 
-using detail::fail;
+using namespace detail;
 
 namespace {
 
@@ -20,6 +24,23 @@ std::string renamed(std::string name, const std::vector<Renaming>& renamings) {
       name.replace(place, from.size(), to);
   }
   return name;
+}
+
+/// A view of `tensor`, or a stand-in for one, as the module holds it.
+Tensor arranged(Tensor tensor, const std::string& name, const StateDict& own, const LoadOptions& options) {
+  if (tensor.dim() != 2) return tensor;
+
+  if (holds_any(name, options.transposed)) {
+    const StoredTensor* stored = stored_behind(tensor);
+    tensor = stored ? stand_in_for(stored->transposed()) : tensor.detach().transpose();
+  }
+
+  if (holds_any(name, options.shortened) && own.tensors.contains(name) && own.at(name).dim() == 2) {
+    const int64_t rows = std::min(tensor.size(0), whole_shape(own.at(name).shape(), rows_in(own, name))[0]);
+    const StoredTensor* stored = stored_behind(tensor);
+    tensor = stored ? stand_in_for(stored->first_rows(rows)) : tensor.detach().slice(0, 0, rows);
+  }
+  return tensor;
 }
 
 StateDict adapted(const StateDict& state, const StateDict& own, const LoadOptions& options) {
@@ -38,8 +59,7 @@ StateDict adapted(const StateDict& state, const StateDict& own, const LoadOption
     if (const auto [first, is_new] = stored_as.try_emplace(name, stored); !is_new)
       fail("load_weights: both '", first->second, "' and '", stored, "' are renamed to '", name, "'");
 
-    result.tensors[name] =
-        tensor.dim() == 2 && holds_any(name, options.transposed) ? tensor.detach().transpose() : tensor;
+    result.tensors[name] = arranged(tensor, name, own, options);
     if (state.rows.contains(stored)) result.rows[name] = state.rows.at(stored);
   }
 
@@ -92,8 +112,15 @@ LoadResult load_weights(Module& module, const StateDict& state, const LoadOption
   StateDict given = adapted(state, own, options);
   LoadResult result = options.strict ? LoadResult() : complete_from(own, given);
 
-  module.load_state_dict(given);
+  // A module that overrides `load_state_dict` expects values.
+  const bool is_plain = loading_function(module) == loading_function(Module());
+  module.load_state_dict(is_plain ? given : with_values(given, own));
   return result;
+}
+
+LoadResult load_weights(Module& module, const std::string& path, const LoadOptions& options) {
+  const bool is_index = path.ends_with(".index.json");
+  return load_weights(module, is_index ? open_indexed_state(path) : open_safetensors_state(path), options);
 }
 
 }  // namespace tandem::nn

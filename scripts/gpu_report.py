@@ -1,6 +1,7 @@
 """Prints the report of scripts/gpu-check from its folder of logs, and exits with 1 unless all went well."""
 
 import json
+import math
 import re
 import sys
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ FULL_STEPS = 2000
 LEAST_ACCURACY = 0.68
 MOST_CBOW_LOSS = 0.335
 LEAST_IMAGE_ACCURACY = {"images": 0.89, "images-resnet9-bf16": 0.8}  # ResNet-9's is only a floor
-MOST_LANGUAGE_LOSS = 2.3
+MOST_LANGUAGE_LOSS = {"language": 2.3, "gpt2": 6}  # GPT-2 starts at 10.8
 LOSS_TOLERANCE = 1e-3
 LOSSES = ["loss", "cbow_loss", "cbow_training_loss", "classifier_training_loss"]
 
@@ -52,7 +53,7 @@ def shortfall(step: Step, references: dict[str, dict[str, Any]]) -> str:
     if "accuracy" in figures and figures["accuracy"] < LEAST_IMAGE_ACCURACY.get(step.name, 0):
         return "it learned too little"
 
-    if step.name.startswith("language-model") and figures.get("loss", 0) > MOST_LANGUAGE_LOSS:
+    if figures.get("loss", 0) > MOST_LANGUAGE_LOSS.get(step.name.split("-")[0], math.inf):
         return "it learned too little"
 
     if "table_checksums" not in figures:
@@ -68,7 +69,15 @@ def shortfall(step: Step, references: dict[str, dict[str, Any]]) -> str:
 
 
 def findings(step: Step) -> str:
-    shown = ["steps_per_second", "images_per_second", "accuracy", "cbow_loss", "loss"]
+    shown = [
+        "steps_per_second",
+        "images_per_second",
+        "tokens_per_second",
+        "mfu",
+        "accuracy",
+        "cbow_loss",
+        "loss",
+    ]
     figures = [f"{name} {step.figures[name]:.5g}" for name in shown if name in step.figures]
     totals = [line.strip("= ") for line in step.log if TOTALS.search(line)]
     return ", ".join(figures + totals)
@@ -88,8 +97,8 @@ def main() -> int:
         if problem := shortfall(step, references):
             step.result = f"failed: {problem}"
 
-        if step.name == "bench" and step.log:
-            print_block("Benchmarks", step.log)
+        if step.name.endswith("bench") and step.log:
+            print_block(f"Benchmarks: {step.name}", step.log)
         elif step.result != "passed" and step.log:
             faults = [line for line in step.log[:-8] if FAULT.search(line)]
             print_block(f"{step.name}: {step.result}", [*faults[:12], "...", *step.log[-8:]])

@@ -27,6 +27,8 @@ void Results::add(const Measurement& measurement) {
 
   if (quick) {
     std::printf(" %14s", "checked");
+  } else if (measurement.is_memory) {
+    std::printf(" %11.1f MB", measurement.timing.median / 1e6);
   } else {
     const Timing& timing = measurement.timing;
     std::printf(" %11.2f us %7.1f%%", timing.median * 1e6, 100 * (timing.high - timing.low) / timing.median);
@@ -57,7 +59,8 @@ void Results::write_json() const {
     Json result = {{"case", measurement.case_name},
                    {"variant", measurement.variant},
                    {"bytes", measurement.bytes},
-                   {"flops", measurement.flops}};
+                   {"flops", measurement.flops},
+                   {"unit", measurement.is_memory ? "B" : "s"}};
 
     if (!quick) {
       result["median"] = measurement.timing.median;

@@ -14,7 +14,8 @@ struct Measurement {
   std::string case_name;
   std::string variant;
   Timing timing;
-  double bytes, flops;
+  double bytes = 0, flops = 0;
+  bool is_memory = false;  ///< Then `timing` holds bytes.
 };
 
 /// What a program found, printed as it comes. The times of a quick run are neither printed nor written.

@@ -5,6 +5,8 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 
+#include "resident.h"
+
 namespace tandem::bench {
 namespace {
 
@@ -126,6 +128,21 @@ void Suite::measure(const std::vector<Variant>& variants) {
                   .bytes = variants[i].bytes,
                   .flops = variants[i].flops});
   }
+}
+
+void Suite::measure_slow(const std::function<void()>& work) {
+  detail::Runtime& runtime = detail::backend(device()).runtime;
+  const auto [low, high] = std::minmax({runtime.time(work), runtime.time(work)});
+
+  results_.add({.case_name = case_name_, .variant = "tandem", .timing = {low, low, high}});
+}
+
+void Suite::measure_memory(const std::string& variant, const std::function<void()>& work) {
+  const double bytes = peak_growth(work);
+  results_.add({.case_name = case_name_ + ", memory",
+                .variant = variant,
+                .timing = {bytes, bytes, bytes},
+                .is_memory = true});
 }
 
 }  // namespace tandem::bench

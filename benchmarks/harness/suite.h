@@ -50,6 +50,12 @@ class Suite {
   /// meets all alike. All ranks call it together.
   void measure(const std::vector<Variant>& variants);
 
+  /// For work that takes many seconds, and has run once already: the faster of two calls.
+  void measure_slow(const std::function<void()>& work);
+
+  /// One call's `peak_growth` on the CPU, under the case's name and ", memory".
+  void measure_memory(const std::string& variant, const std::function<void()>& work);
+
  private:
   dist::Group world_;
   std::string filter_;

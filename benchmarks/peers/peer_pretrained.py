@@ -8,14 +8,17 @@ from peer_networks import token_loss
 from torch import Tensor, nn
 
 
-class DistilGpt2(nn.Module):
-    source = "distilbert/distilgpt2"
+class Gpt2(nn.Module):
+    source = "openai-community/gpt2"
+    layers = 12
 
     def __init__(self, pretrained: bool) -> None:
         from transformers import GPT2Config, GPT2LMHeadModel
 
         super().__init__()
-        options: dict[str, Any] = {"n_layer": 6, "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
+        options: dict[str, Any] = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
+        options["n_layer"] = self.layers
+
         if pretrained:
             self.model = GPT2LMHeadModel.from_pretrained(self.source, **options)
         else:
@@ -27,6 +30,11 @@ class DistilGpt2(nn.Module):
 
     def loss(self, ids: Tensor, next_ids: Tensor) -> Tensor:
         return token_loss(self(ids), next_ids)
+
+
+class DistilGpt2(Gpt2):
+    source = "distilbert/distilgpt2"
+    layers = 6
 
 
 class MiniLm(nn.Module):

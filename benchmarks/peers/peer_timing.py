@@ -1,10 +1,14 @@
 """Times PyTorch as harness/suite.cpp times Tandem."""
 
 import contextlib
+import ctypes
 import gc
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -19,6 +23,8 @@ class Work:
 
     call: Callable[[], object]
     bytes: float = 0
+    is_slow: bool = False  # it takes many seconds, and has run once already
+    is_memory: bool = False  # its memory is measured, and not its time
 
 
 def seconds_for(work: Work, calls: int, device: str) -> float:
@@ -45,8 +51,30 @@ def seconds_for(work: Work, calls: int, device: str) -> float:
     return start.elapsed_time(stop) / 1000
 
 
-def measure(work: Work, device: str, slowest: Callable[[float], float] = float) -> dict[str, float]:
+def peak_growth(work: Work) -> float:
+    """As harness/resident.cpp measures it."""
+
+    def status_bytes(field: str) -> int:
+        return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+
+    before = status_bytes("VmRSS")
+    work.call()
+    return status_bytes("VmHWM") - before
+
+
+def measure(work: Work, device: str, slowest: Callable[[float], float] = float) -> dict[str, Any]:
     """The quartiles of the seconds for one call. `slowest` makes all ranks agree."""
+    if work.is_memory:
+        return dict.fromkeys(("low", "median", "high"), peak_growth(work)) | {"unit": "B"}
+
+    if work.is_slow:
+        low, high = sorted(seconds_for(work, 1, device) for _ in range(2))
+        return {"low": low, "median": low, "high": high}
+
     sample_seconds = 0.02 if device == "cpu" else 0.002
     seconds_for(work, 3, device)
 

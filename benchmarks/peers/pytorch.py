@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import torch
 from peer_embedding import pooled_work
+from peer_gpt2 import gpt2_compiled_work, gpt2_memory_work, gpt2_step_work
 from peer_images import RESNET9, SMALL_CNN, image_work
 from peer_kernels import KERNELS
 from peer_main_job import Form, main_job_work
@@ -119,6 +120,8 @@ def all_cases(device: str) -> list[Case]:
     if device == "cpu":
         cases.append(Case("streaming", "shuffled streaming", "pytorch", streaming_work))
         cases.append(Case("embedding", "pooled 65,536 ids, SGD", "fbgemm", pooled_work))
+        cases.append(Case("gpt2", "GPT-2 4x1024, memory", "pytorch", gpt2_memory_work))
+        cases.append(Case("gpt2", "GPT-2 4x1024", "pytorch", gpt2_step_work))
     if device == "cuda":
         cases += step_cases(device, "pytorch graph", graph=True)
         cases += image_cases(device, "pytorch graph", graph=True)
@@ -126,6 +129,7 @@ def all_cases(device: str) -> list[Case]:
         cases.append(main_job("pytorch graph, index_select", Form.ATOMIC, graph=True))
         cases.append(main_job("pytorch graph, embedding_bag", Form.DENSE, graph=True))
         cases += compiled_cases()
+        cases.append(Case("gpt2", "GPT-2 64x1024 bf16", "pytorch compiled", gpt2_compiled_work))
     return cases
 
 
@@ -164,7 +168,7 @@ def run_cases(cases: list[Case], device: str, path: Path) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     groups = ["kernels", "steps", "main_job", "images", "streaming", "transformer", "embedding", "models"]
-    parser.add_argument("groups", nargs="+", choices=[*groups, "compiled"])
+    parser.add_argument("groups", nargs="+", choices=[*groups, "gpt2", "compiled"])
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--json", type=Path, required=True)

@@ -1,26 +1,42 @@
 """Puts a run's tables and chart into the performance page."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from .chart import targets_chart
 from .record import Record
 from .scaling import points_of, scaling_chart, scaling_table
 from .tables import conditions, figures_table, remarks, targets_table
-from .targets import targets_of
+from .targets import GPT2, Figures, Target, gpt2_targets, targets_of
 
 
-def publish(record: Record, page: Path) -> None:
-    """Replaces what lies between the device's markers. Each figure comes once."""
-    if record.quick:
-        raise ValueError("a quick or simulated run has no times to publish")
-
-    begin, end = (f"<!-- {word} {record.device} -->" for word in ("begin", "end"))
+def replace_section(page: Path, name: str, parts: list[str]) -> None:
+    begin, end = (f"<!-- {word} {name} -->" for word in ("begin", "end"))
     before, _, rest = page.read_text("utf-8").partition(begin)
     _, found, after = rest.partition(end)
     if not found:
         raise ValueError(f"{page} lacks the markers {begin} and {end}")
 
-    targets = targets_of(record)
+    page.write_text(before + "\n\n".join([begin, *parts, end]) + after, "utf-8")
+
+
+def other_figures(record: Record, targets: list[Target]) -> list[str]:
+    shown = [figure for target in targets for figure in (target.ours, target.peer)]
+    others = [figure for figure in record.figures() if figure not in shown]
+
+    summary = "<details><summary>The run's other figures</summary>"
+    return [summary, figures_table(others), "</details>"] if others else []
+
+
+def publish_gpt2(record: Record, page: Path) -> None:
+    targets = gpt2_targets(Figures(record), record.device)
+    parts = [conditions(record), targets_table(targets), *other_figures(record, targets)]
+    replace_section(page, f"gpt2 {record.device}", parts)
+
+
+def publish_rest(record: Record, page: Path) -> None:
+    of_gpt2 = gpt2_targets(Figures(record), record.device)
+    targets = [target for target in targets_of(record) if target not in of_gpt2]
     parts = [conditions(record), targets_table(targets)]
 
     if chart := targets_chart(targets, record.hardware):
@@ -34,10 +50,15 @@ def publish(record: Record, page: Path) -> None:
         picture.write_text(scaling_chart(points, record.hardware), "utf-8")
         parts += [scaling_table(points), f"![Speed-up against ranks]({picture.name})"]
 
-    shown = [figure for target in targets for figure in (target.ours, target.peer)]
-    if others := [figure for figure in record.figures() if figure not in shown]:
-        summary = "<details><summary>The run's other figures</summary>"
-        parts += [summary, figures_table(others), "</details>"]
+    replace_section(page, record.device, [*parts, *other_figures(record, targets), *remarks(record)])
 
-    section = "\n\n".join([begin, *parts, *remarks(record), end])
-    page.write_text(before + section + after, "utf-8")
+
+def publish(record: Record, page: Path) -> None:
+    """Each figure comes once. GPT-2's have a section of their own, so that they can be measured alone."""
+    if record.quick:
+        raise ValueError("a quick or simulated run has no times to publish")
+
+    if gpt2 := [figure for figure in record.rounds if figure.case.startswith(GPT2)]:
+        publish_gpt2(replace(record, rounds=gpt2), page)
+    if rest := [figure for figure in record.rounds if figure not in gpt2]:
+        publish_rest(replace(record, rounds=rest), page)

@@ -14,6 +14,7 @@ GROUPS = [
     "products",
     "transformer",
     "models",
+    "gpt2",
     "collectives",
     "streaming",
     "scaling",
@@ -80,6 +81,11 @@ def run_on_cpu(session: Session, groups: list[str], rounds: int) -> None:
             programs.compile_user_program(session)
             programs.measure_autoencoder(session)
 
+    # One round of it takes minutes.
+    if "gpt2" in groups:
+        session.ours("gpt2", threads=cores)
+        session.pytorch(["gpt2"], threads=cores)
+
     # These either have no target, or take turns with their peer in one process.
     if "main_job" in groups:
         session.ours("main_job", threads=cores)
@@ -111,7 +117,7 @@ def run_on_gpu(session: Session, groups: list[str]) -> None:
         session.ours(name, threads=HOST_THREADS if name == "main_job" else 1)
     session.pytorch(with_peers)
 
-    for name in ("transformer", "models"):
+    for name in ("transformer", "models", "gpt2"):
         if name in groups:
             session.ours(name)
             session.pytorch([name])

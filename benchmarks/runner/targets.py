@@ -13,6 +13,7 @@ SMALL_CNN = "small CNN"
 STREAMING = "shuffled streaming"
 HUGE_DATASET = "first batch of 5 TB"
 GPT = "gpt 4x128"
+GPT2 = "GPT-2"
 POOLED = "pooled 65,536 ids, SGD"
 MANY_TABLES = "10 tables, 1,048,570 ids, Adam"
 PYTORCH_ON_GPU = ("pytorch", "pytorch graph", "pytorch graph, compiled")
@@ -127,6 +128,19 @@ def model_targets(figures: Figures) -> list[Target]:
     return [figures.against(work, case, 1, *peers) for case, work in works.items()]
 
 
+def gpt2_targets(figures: Figures, device: str) -> list[Target]:
+    if device == "cpu":
+        case = f"{GPT2} 4x1024"
+        return [
+            figures.against("GPT-2 step, 4 × 1024 tokens", case, 1.5, "pytorch"),
+            figures.against("Its activation memory, recomputing", f"{case}, memory", 4, "pytorch"),
+        ]
+
+    case = f"{GPT2} 64x1024 bf16"
+    ours, peer = figures.ours(case), figures.get(case, "pytorch compiled")
+    return [Target("GPT-2 step, 64 × 1024 tokens at 470,000 a second", ours, peer, under=64 * 1024 / 470_000)]
+
+
 def streaming_targets(figures: Figures) -> list[Target]:
     resumed = figures.get(HUGE_DATASET, "resumed at 90%")
     peak = figures.get(programs.STREAMING_PEAK, "2 GB")
@@ -199,12 +213,15 @@ def product_targets(figures: Figures) -> list[Target]:
 
 def targets_of(record: Record) -> list[Target]:
     figures = Figures(record)
+    gpt2 = gpt2_targets(figures, record.device)
+
     if record.device == "cpu":
-        return cpu_targets(figures) + model_targets(figures) + streaming_targets(figures)
+        return cpu_targets(figures) + model_targets(figures) + gpt2 + streaming_targets(figures)
     return (
         step_targets(figures)
         + image_targets(figures)
         + model_targets(figures)
+        + gpt2
         + bandwidth_targets(figures)
         + product_targets(figures)
     )

@@ -73,6 +73,11 @@ bool is_stand_in(const Tensor& tensor) {
   return stand_in_tag(tensor) != nullptr;
 }
 
+const StoredTensor* stored_behind(const Tensor& tensor) {
+  const StandInTag* tag = stand_in_tag(tensor);
+  return tag ? &tag->stored : nullptr;
+}
+
 void load_rows(const Tensor& destination, const Tensor& source, const std::optional<StateDict::Rows>& rows) {
   const Tensor place = destination.detach();
   StandInTag* tag = stand_in_tag(source);

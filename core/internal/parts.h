@@ -13,6 +13,9 @@ namespace tandem::detail {
 Tensor stand_in_for(StoredTensor stored);
 bool is_stand_in(const Tensor& tensor);
 
+/// What a stand-in stands for. Null for any other tensor.
+const StoredTensor* stored_behind(const Tensor& tensor);
+
 /// Fills `destination` with `rows` of `source`, or with all of it. `source` may also be just those rows.
 void load_rows(const Tensor& destination, const Tensor& source, const std::optional<StateDict::Rows>& rows);
 

@@ -29,6 +29,9 @@ std::optional<double> number_in(const StateDict& state, const std::string& key);
 /// Throws one error that lists them all, if there are any.
 void throw_mismatches(const std::string& receiver, const std::vector<std::string>& mismatches);
 
+/// The function that a call of `load_state_dict` reaches.
+const void* loading_function(const Stateful& object);
+
 /// Throws what `load_state_dict` would, but changes nothing.
 using StateCheck = std::function<void(const StateDict& state)>;
 

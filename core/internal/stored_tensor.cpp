@@ -19,8 +19,20 @@ StoredTensor::StoredTensor(Shape shape, StoredType type, std::vector<Part> parts
   row_bytes_ = width_ * size_of(dtype_);
 }
 
+StoredTensor StoredTensor::transposed() const {
+  StoredTensor result({shape_[1], shape_[0]}, type_, {});
+  result.transpose_of_ = std::make_shared<StoredTensor>(*this);
+  return result;
+}
+
+StoredTensor StoredTensor::first_rows(int64_t count) const {
+  StoredTensor result = *this;
+  result.shape_[0] = count;
+  return result;
+}
+
 void StoredTensor::read_run(std::byte* destination, int64_t first, int64_t count) const {
-  if (is_interleaved_) {
+  if (is_interleaved_ || transpose_of_) {
     const int64_t skipped = first % width_;
     const int64_t rows = (skipped + count + width_ - 1) / width_;
     std::vector<std::byte> covering(rows * row_bytes_);
@@ -42,6 +54,7 @@ void StoredTensor::read_run(std::byte* destination, int64_t first, int64_t count
 }
 
 void StoredTensor::read_rows(std::byte* destination, int64_t first, int64_t stride, int64_t count) const {
+  if (transpose_of_) return transpose_of_->read_columns(destination, first, stride, count);
   const int64_t parts = std::ssize(parts_);
 
   if (parts > 1 && !is_interleaved_) {
@@ -59,6 +72,23 @@ void StoredTensor::read_rows(std::byte* destination, int64_t first, int64_t stri
     const int64_t row = first + i * stride;
     read_rows_from(parts_[row % parts], {row / parts, stride / common}, destination, {i, period},
                    (count - i + period - 1) / period);
+  }
+}
+
+/// Each becomes a row of `destination`.
+void StoredTensor::read_columns(std::byte* destination, int64_t first, int64_t stride, int64_t count) const {
+  if (count == 0) return;
+
+  const int64_t bytes = size_of(dtype_);
+  const int64_t spanned = (count - 1) * stride + 1;
+  std::vector<std::byte> span(spanned * bytes);
+
+  for (int64_t row = 0; row < shape_[0]; ++row) {
+    read_run(span.data(), row * width_ + first, spanned);
+
+    for (int64_t i = 0; i < count; ++i) {
+      std::memcpy(destination + (i * shape_[0] + row) * bytes, &span[i * stride * bytes], bytes);
+    }
   }
 }
 

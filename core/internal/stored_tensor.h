@@ -25,6 +25,9 @@ class StoredTensor {
   const Shape& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
 
+  StoredTensor transposed() const;  ///< Of a matrix.
+  StoredTensor first_rows(int64_t count) const;
+
   // These fill host memory with elements of `dtype`. They throw if a file was written to meanwhile.
 
   void read_run(std::byte* destination, int64_t first, int64_t count) const;
@@ -37,6 +40,7 @@ class StoredTensor {
     int64_t step;
   };
 
+  void read_columns(std::byte* destination, int64_t first, int64_t stride, int64_t count) const;
   void read_from(const InputFile& file, int64_t offset, std::byte* destination, int64_t count) const;
   void read_run_from(const Part& part, int64_t first, std::byte* destination, int64_t count) const;
   void read_rows_from(const Part& part, Progression from, std::byte* destination, Progression to,
@@ -46,6 +50,7 @@ class StoredTensor {
   StoredType type_;
   std::vector<Part> parts_;
   bool is_interleaved_;
+  std::shared_ptr<const StoredTensor> transpose_of_;  ///< In place of the parts.
 
   DType dtype_;
   bool is_native_;

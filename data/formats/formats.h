@@ -23,4 +23,10 @@ RowFile open_idx(const std::string& path, const OpenContext& context = {});
 /// An image, uint8 [3, 32, 32], and an int64 label.
 RowFile open_cifar10(const std::string& path, const OpenContext& context = {});
 
+/// llm.c's token ids, one to a row.
+RowFile open_llmc(const std::string& path, const OpenContext& context = {});
+
+/// Whether a file begins as one of those.
+bool is_from_llmc(const std::string& path);
+
 }  // namespace tandem::detail

@@ -17,6 +17,11 @@ bool is_idx(std::string_view name) {
   return has_rank && rest.find('.') == std::string_view::npos;
 }
 
+/// llm.c's first byte is none of CIFAR-10's labels.
+RowFile open_bin(const std::string& path, const OpenContext& context) {
+  return is_from_llmc(path) ? open_llmc(path, context) : open_cifar10(path, context);
+}
+
 }  // namespace
 
 std::span<const FileFormat> file_formats() {
@@ -27,7 +32,7 @@ std::span<const FileFormat> file_formats() {
       {".csv", [](std::string_view name) { return without_gz(name).ends_with(".csv"); }, open_csv},
       {".tsv", [](std::string_view name) { return without_gz(name).ends_with(".tsv"); }, open_csv},
       {"IDX (.idx or -ubyte)", is_idx, open_idx},
-      {"CIFAR-10's .bin", [](std::string_view name) { return name.ends_with(".bin"); }, open_cifar10},
+      {"llm.c's or CIFAR-10's .bin", [](std::string_view name) { return name.ends_with(".bin"); }, open_bin},
   };
   return formats;
 }

@@ -1,5 +1,3 @@
-#include <cstring>
-
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/checkpoint/tracked.h>
@@ -8,18 +6,6 @@
 
 namespace tandem::detail {
 namespace {
-
-/// The function that a call of `load_state_dict` reaches. C++ cannot tell whether a class overrides it, but
-/// in the Itanium ABI a pointer to a virtual member starts with its offset in the object's table.
-const void* loading_function(const Stateful& object) {
-  const auto member = &Stateful::load_state_dict;
-  size_t offset = 0;
-  const void* const* table = nullptr;
-
-  std::memcpy(&offset, static_cast<const void*>(&member), sizeof offset);
-  std::memcpy(static_cast<void*>(&table), static_cast<const void*>(&object), sizeof table);
-  return table[offset / sizeof(void*)];
-}
 
 struct PlainOptimizer : optim::Optimizer {
   PlainOptimizer() = default;

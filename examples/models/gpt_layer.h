@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -35,9 +36,10 @@ struct GptLayer : nn::Module {
         linear1(add("linear1", nn::Linear(width, 4 * width, {.activation = activation}))),
         linear2(add("linear2", nn::Linear(4 * width, width))) {}
 
-  Residual operator()(const Residual& x) const {
+  Residual operator()(const Residual& x, KeyValueCache* cache = nullptr) const {
     const auto [input, for_attention] = norm1.of_sum(x.stream, x.branch);
-    const auto [attended, for_mlp] = norm2.of_sum(input, self_attn(for_attention, {.is_causal = true}));
+    const auto [attended, for_mlp] =
+        norm2.of_sum(input, self_attn(for_attention, {.is_causal = true, .cache = cache}));
     return {attended, linear2(linear1(for_mlp))};
   }
 
@@ -60,10 +62,13 @@ class GptLayers : public nn::Module {
     }
   }
 
-  Tensor operator()(const Tensor& input) const {
+  /// For generating, give a cache for each layer.
+  Tensor operator()(const Tensor& input, std::span<KeyValueCache> caches = {}) const {
     Residual x = Residual::of(input);
-    for (const GptLayer* layer : layers_) {
-      x = recomputes_ ? Residual{recompute(*layer, x.stream)} : (*layer)(x);
+
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      KeyValueCache* cache = caches.empty() ? nullptr : &caches[i];
+      x = recomputes_ && !cache ? Residual{recompute(*layers_[i], x.stream)} : (*layers_[i])(x, cache);
     }
     return x.sum();
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dcgan.h"
+#include "gpt.h"
 
 // Training steps with AdamW, on any number of ranks. Each returns this rank's loss.
 namespace tandem::examples {
@@ -36,6 +37,11 @@ class Trainer {
   const Model& model_;
   Descent descent_;
 };
+
+template <>
+inline Tensor Trainer<Gpt>::operator()(const Tensor& x, const Tensor& y) {
+  return descent_.step(model_.head_loss(model_.hidden(x), y), x.size(0));
+}
 
 template <>
 class Trainer<Dcgan> {

@@ -11,7 +11,8 @@ namespace {
 std::vector<std::string> names_that_may_change(const CommonSettings& settings) {
   std::vector<std::string> names = settings.may_change;
 
-  for (const char* flag : {"data", "text", "labelled", "labels", "window", "subsample", "text_words"}) {
+  for (const char* flag :
+       {"data", "text", "tokens", "labelled", "labels", "window", "subsample", "text_words"}) {
     if (settings.lets_change(flag))
       names.insert(names.end(), {"world/data", "world/contexts", "world/texts"});
   }

@@ -126,8 +126,11 @@ void Progress::show(double seconds, const std::string& ending) const {
     start = "\r\033[K[" + std::string(filled, '#') + std::string(width - filled, '.') + "]";
   }
 
-  const std::string rate =
-      is_simulated_ ? "simulated" : formatted("%.1f steps/s", (step_ - first_step_) / seconds);
+  const double steps_per_second = (step_ - first_step_) / seconds;
+  std::string rate = is_simulated_ ? "simulated" : formatted("%.1f steps/s", steps_per_second);
+
+  const std::string more = describe_rate_ ? describe_rate_(steps_per_second) : "";
+  if (!more.empty()) rate += "  " + more;
   std::fprintf(stderr, "%s %ld/%ld  %s  %s", start.c_str(), step_, steps_, rate.c_str(), ending.c_str());
 }
 

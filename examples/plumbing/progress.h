@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include <tandem/distributed/monitor.h>
 
 #include "report.h"
@@ -44,6 +46,9 @@ class Progress {
   /// since reading waits for the device.
   void advance(const Tensor& loss, int64_t samples);
 
+  /// `describe` is given the steps a second, and says more about that rate, or nothing.
+  void show_with_rate(std::function<std::string(double)> describe) { describe_rate_ = std::move(describe); }
+
   /// A line that stays, after the number of the step.
   void note(const std::string& line) const;
 
@@ -66,6 +71,7 @@ class Progress {
   bool has_warned_ = false;
   double last_shown_ = 0;
 
+  std::function<std::string(double)> describe_rate_;
   LossCurve curve_;
   dist::Monitor monitor_;
   double start_;

@@ -96,7 +96,7 @@ data::Dataset sequences(const Text& text, int64_t context, int64_t size,
 
 }  // namespace
 
-ByteSequences read_byte_sequences(const std::string& path, int64_t context) {
+Sequences read_byte_sequences(const std::string& path, int64_t context) {
   const Text text = path.empty() ? wordnet_glosses() : text_in_file(path);
   const int64_t count = (text.size - 1) / context;
 
@@ -116,7 +116,7 @@ ByteSequences read_byte_sequences(const std::string& path, int64_t context) {
   return {.training = sequences(text, context, count - held_out,
                                 [=](int64_t index) { return index + held_out_before(index); }),
           .held_out = sequences(text, context, held_out, [=](int64_t index) { return index * stride; }),
-          .bytes = data::from_ranges(text.size, {{.dtype = DType::uint8}}, read_bytes)};
+          .source = data::from_ranges(text.size, {{.dtype = DType::uint8}}, read_bytes)};
 }
 
 std::string printable(std::string_view bytes) {

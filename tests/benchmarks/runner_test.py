@@ -143,6 +143,21 @@ class WithFiles(unittest.TestCase):
         with self.assertRaisesRegex(ValueError, "no times"):
             publish(record, self.folder / "page.md")
 
+    def test_gpt2_is_published_without_touching_the_rest(self) -> None:
+        page = self.folder / "page.md"
+        page.write_text(
+            "<!-- begin cpu -->kept<!-- end cpu --><!-- begin gpt2 cpu -->stale<!-- end gpt2 cpu -->"
+        )
+
+        rounds = [figure("GPT-2 4x1024", "tandem", 20), figure("GPT-2 4x1024", "pytorch", 28)]
+        for variant, size in (("tandem", 1e9), ("pytorch", 5e9)):
+            rounds.append(Figure("GPT-2 4x1024, memory", variant, size, size, size, unit="B"))
+        publish(Record("cpu", rounds=rounds), page)
+
+        text = page.read_text("utf-8")
+        self.assertRegex(text, r"(?s)>kept<.* 1.4× .*\*\*no\*\*.* 1000 MB .* 5× .* yes ")
+        self.assertNotIn("stale", text)
+
     def test_a_quick_scaling_run_has_no_table_and_no_chart(self) -> None:
         (self.folder / "scaling.svg").write_text("stale")
         flags = ["--build", os.environ["TANDEM_BUILD"], "--out", str(self.folder), "--device", "cpu"]

@@ -101,7 +101,7 @@ TEST_CASE("each byte of a text is the label of one sample, for training or held 
     text += static_cast<char>(byte);
   }
 
-  const examples::ByteSequences sequences = examples::read_byte_sequences(folder.write("bytes", text), 5);
+  const examples::Sequences sequences = examples::read_byte_sequences(folder.write("bytes", text), 5);
   CHECK(sequences.held_out.size() == 5);
 
   std::vector<int64_t> labels;

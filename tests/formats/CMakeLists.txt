@@ -2,7 +2,7 @@ find_package(ZLIB REQUIRED)
 
 tandem_test_program(formats_tests
   binary_test.cpp csv_test.cpp csv_options_test.cpp folder_test.cpp gzip_test.cpp index_test.cpp inspect_test.cpp
-  labelled_test.cpp programs_test.cpp property_test.cpp typed_test.cpp vectors_test.cpp
+  labelled_test.cpp programs_test.cpp property_test.cpp tokens_test.cpp typed_test.cpp vectors_test.cpp
   manifest_parser.cpp parsers.cpp writers.cpp)
 target_link_libraries(formats_tests PRIVATE ZLIB::ZLIB)
 target_compile_definitions(formats_tests PRIVATE TANDEM_TOOL="$<TARGET_FILE:tandem_tool>")

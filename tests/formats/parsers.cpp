@@ -17,6 +17,7 @@
 #include <tandem/data/vocabulary.h>
 #include <tandem/data/word_vectors.h>
 
+#include "support/llmc_bytes.h"
 #include "writers.h"
 
 namespace tandem::test {
@@ -177,6 +178,7 @@ std::vector<Parser> make_parsers() {
         gzip_bytes(idx_bytes(bytes).substr(0, 9)) + gzip_bytes(idx_bytes(bytes).substr(9))},
        read_table<open_idx>},
       {"cifar10", {std::string(3073, 7), std::string(2 * 3073, 9)}, read_table<open_cifar10>},
+      {"llmc", {llmc_bytes({5, 50256, 0, 7}), llmc_bytes({128255, 1, 2}, 4)}, read_table<open_llmc>},
       {"text", {text, utf16_bytes(text, true), std::string(2100, 'a') + " b"}, read_text<false>},
       {"labelled",
        {labelled, "text\tlabel\na cat\tpet\n", utf16_bytes("\uFEFF" + labelled),

@@ -112,6 +112,50 @@ TEST_CASE("a load that is not strict renames, transposes and skips, and returns 
   CHECK_ERROR(nn::load_weights(model, theirs, {.rename = {{"h.1", "h.0"}}}), "are renamed to 'net.h.0.bias'");
 }
 
+TEST_CASE("weights come from a file as from its state, but without a copy of it") {
+  struct Model : nn::Module {
+    nn::Linear& wide = add("wide", nn::Linear(700, 1500, {.bias = false}));
+    nn::Embedding& positions = add("positions", nn::Embedding(2, 3));
+  };
+  struct Doubling : Model {
+    void load_state_dict(const StateDict& state) override {
+      StateDict doubled = state;
+      for (auto& [name, tensor] : doubled.tensors)
+        tensor = 2 * tensor;
+      Model::load_state_dict(doubled);
+    }
+  };
+
+  const test::ScratchFolder folder;
+  const std::string path = folder.path("model.safetensors");
+  const Tensor wide = rand({700, 1500}), positions = rand({5, 3}).to(DType::bfloat16);
+  const StateDict theirs = {.tensors = {{"wide.weight", wide}, {"positions.weight", positions}}};
+  const nn::LoadOptions options = {.transposed = {"wide"}, .shortened = {"positions"}};
+  save(theirs, path);
+
+  Model from_state, from_file;
+  from_file.to(test::device());
+  nn::load_weights(from_state, theirs, options);
+
+  const MemoryStats earlier = memory_stats(Device::cpu());
+  const Tensor ballast = empty({earlier.peak_bytes_in_use - earlier.bytes_in_use}, {.dtype = DType::uint8});
+  const int64_t before = memory_stats(Device::cpu()).bytes_in_use;
+
+  nn::load_weights(from_file, path, options);
+  CHECK(memory_stats(Device::cpu()).peak_bytes_in_use - before < wide.nbytes() / 2);
+
+  for (const Model* model : {&from_state, &from_file}) {
+    CHECK(model->wide.weight.to_vector() == wide.transpose().to_vector());
+    CHECK_EQUAL(model->positions.weight, positions.slice(0, 0, 2).to(DType::float32));
+  }
+
+  Doubling doubling;
+  nn::load_weights(doubling, path, options);
+  CHECK_EQUAL(doubling.wide.weight[-1], 2 * wide.select(1, -1));
+
+  CHECK_ERROR(nn::load_weights(from_file, path, {.transposed = {"wide"}}), "[5, 3], but should be");
+}
+
 TEST_CASE("an index stands for its shards, and must agree with them") {
   const test::ScratchFolder folder;
   const auto with_c_in = [&](const std::string& file) {

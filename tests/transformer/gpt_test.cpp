@@ -126,5 +126,5 @@ TEST_CASE("the GPT's stages hold the whole model's parameters once, and only the
   CHECK(dist::checksum(Gpt({.layers = 5, .width = 8, .heads = 2, .context = 4}).parameters()) !=
         dist::checksum(whole.parameters()));
   CHECK_ERROR(Gpt(options, 0, 6), "stage 0 of 6 from 5 layers");
-  CHECK_ERROR(whole(randint(0, 256, {2, 5})), "at most 4 bytes");
+  CHECK_ERROR(whole(randint(0, 256, {2, 5})), "at most 4 tokens");
 }

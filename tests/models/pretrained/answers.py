@@ -5,7 +5,7 @@ import sys
 import torch
 from huggingface_hub import hf_hub_download
 from peer_networks import trainer
-from peer_pretrained import DistilGpt2, MiniLm, ResNet18
+from peer_pretrained import DistilGpt2, Gpt2, MiniLm, ResNet18
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
@@ -44,7 +44,8 @@ if __name__ == "__main__":
     ids = torch.tensor(
         AutoTokenizer.from_pretrained(DistilGpt2.source)(" ".join(SENTENCES + PARTNERS)).input_ids
     )
-    write_answers(DistilGpt2, ids[:40].view(2, 20), ids[1:41].view(2, 20))
+    for kind in (Gpt2, DistilGpt2):
+        write_answers(kind, ids[:40].view(2, 20), ids[1:41].view(2, 20))
 
     tokenizer = AutoTokenizer.from_pretrained(MiniLm.source)
     write_answers(

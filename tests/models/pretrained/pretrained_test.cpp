@@ -1,6 +1,6 @@
-// Three public models, from their own files, against what answers.py has written.
+// Four public models, from their own files, against what answers.py has written.
 
-#include "models/pretrained/distilgpt2.h"
+#include "models/pretrained/gpt2.h"
 #include "models/pretrained/minilm.h"
 #include "models/pretrained/resnet18.h"
 #include "models/trainers.h"
@@ -18,12 +18,20 @@ StateDict answers_for(const std::string& model) {
 }
 
 template <class Model>
-void check_matches_pytorch(const std::string& name) {
+void load_pretrained(Model& model, const std::string& path) {
+  model.load_pretrained(path);
+}
+
+void load_pretrained(Gpt& model, const std::string& path) {
+  load_gpt2(model, path);
+}
+
+template <class Model>
+void check_matches_pytorch(const std::string& name, Model model = {}) {
   const StateDict answers = answers_for(name);
   const Tensor x = answers.at("x").to(test::device()), y = answers.at("y").to(test::device());
 
-  Model model;
-  model.load_pretrained(answers.metadata.at("weights"));
+  load_pretrained(model, answers.metadata.at("weights"));
   model.to(test::device());
 
   model.eval();
@@ -41,8 +49,21 @@ void check_matches_pytorch(const std::string& name) {
 
 }  // namespace
 
-TEST_CASE("DistilGPT-2") {
-  check_matches_pytorch<DistilGpt2>("DistilGpt2");
+TEST_CASE("GPT-2, through the fused head, with and without recomputation") {
+  GptOptions options = gpt2_options;
+
+  for (const bool recomputes : {false, true}) {
+    CAPTURE(recomputes);
+    options.recomputes = recomputes;
+    check_matches_pytorch("Gpt2", Gpt(options));
+  }
+}
+
+TEST_CASE("DistilGPT-2, with a shorter context") {
+  GptOptions options = gpt2_options;
+  options.layers = 6;
+  options.context = 20;
+  check_matches_pytorch("DistilGpt2", Gpt(options));
 }
 
 TEST_CASE("MiniLM, on a padded batch") {
