@@ -4,12 +4,12 @@
 #include <tandem/autograd/internal/multiply.h>
 #include <tandem/autograd/internal/node.h>
 #include <tandem/autograd/internal/recomputation.h>
+#include <tandem/autograd/internal/saved_factor.h>
 #include <tandem/autograd/math_ops.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
-#include <tandem/core/internal/rounded.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/settings.h>
 
@@ -60,22 +60,6 @@ Tensor as_rows(const Tensor& x) {
     rows *= x.size(dim);
   return x.reshape({rows, x.size(-1)});
 }
-
-/// One side of a product in `dtype`, kept for backward. A parameter is kept as it is, and rounded when used.
-class SavedFactor {
- public:
-  SavedFactor(const Tensor& x, DType dtype)
-      : dtype_(dtype), x_(x.dtype() == dtype || is_of_parameter(x) ? x : x.detach().to(dtype)) {}
-
-  Tensor operator*() const {
-    if (x_->dtype() == dtype_) return *x_;
-    return dtype_ == DType::bfloat16 ? rounded(*x_) : x_->detach().to(dtype_);
-  }
-
- private:
-  DType dtype_;
-  Saved x_;
-};
 
 /// Where a product of `dtype` can write an input's gradient.
 Tensor gradient_buffer(Backward& pass, int input, DType dtype) {

@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
 tandem_test_program(cuda_tests ${sources})
+target_include_directories(cuda_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(cuda_tests PRIVATE CUDA::cudart nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 tandem_cuda_test(cuda.runtime COMMAND cuda_tests --device=cuda --test-suite=runtime)

@@ -6,6 +6,7 @@
 
 #include "gpu.h"
 #include "gpusim/counters.h"
+#include "models/gpt_layer.h"
 
 using namespace tandem;
 using namespace tandem::test;
@@ -97,6 +98,63 @@ TEST_CASE("ReLU moves the least bytes, 16 at a time") {
       detail::compute_into(grad, detail::MapOp::relu_backward, grad, x);
     });
   }
+}
+
+// docs/precision.md says how the release's figure was counted.
+TEST_CASE("a block in bfloat16 moves at most two thirds of the release's bytes beside GEMMs and attention") {
+  constexpr int64_t bytes_of_release = 69'641'472;
+
+  examples::GptLayer layer(128, 2);
+  layer.to(device());
+  const Tensor x = Generator(1).normal({32, 64, 128}).to(DType::bfloat16).to(device()).requires_grad_();
+  const Tensor grad = Generator(2).normal(x.shape()).to(DType::bfloat16).to(device());
+
+  // The simulator's cuBLASLt is quick. This is a first run, so it rounds the weights.
+  const PrecisionScope scope(Precision::bfloat16);
+  set_product_kernel(ProductKernel::cublaslt);
+  gpusim::reset_counters();
+  layer(x).backward(grad);
+  const Counts counts = {nlohmann::json::parse(gpusim::read_counters())};
+  set_product_kernel(ProductKernel::automatic);
+
+  int64_t moved = 0;
+  for (const auto& [name, kernel] : counts.all.at("kernels").items()) {
+    if (!contains(name, "::attention::")) moved += kernel.at("global_bytes").get<int64_t>();
+  }
+  MESSAGE(moved, " bytes, against the release's ", bytes_of_release);
+
+  CHECK(counts.of("library_products") == 12);
+  CHECK(counts.of("copies") + counts.of("memsets") == 0);
+  CHECK(3 * moved <= 2 * bytes_of_release);
+}
+
+TEST_CASE("accumulating gradients rounds a weight once, eagerly and in a graph") {
+  const PrecisionScope scope(Precision::bfloat16);
+  const Tensor x = ones({1, 64}, here(DType::bfloat16)).requires_grad_();
+  const Tensor weight = ones({64, 64}, here()).requires_grad_();
+  optim::SGD sgd({{"weight", weight}}, {.lr = 0.1});
+
+  const auto eager = [&] {
+    sgd.zero_grad();
+    x.zero_grad();
+    for (int part = 0; part < 3; ++part) {
+      matmul(linear(x, weight), weight).backward(x.detach());
+    }
+    sgd.step();
+  };
+  dist::CapturedStep captured(device(), eager);
+  captured();
+
+  const auto floats_rounded = [](const Counts& counts) {
+    int64_t floats = 0;
+    for (const auto& [name, kernel] : counts.all.at("kernels").items()) {
+      if (contains(name, "copy_kernel<tandem::BFloat16>"))
+        floats += kernel.at("global_bytes_written").get<int64_t>() / 2;
+    }
+    return floats;
+  };
+  CHECK(floats_rounded(count(eager)) == weight.numel());
+  CHECK(floats_rounded(count([&] { captured(); })) == weight.numel());
 }
 
 TEST_CASE("a transposing copy fills its sectors, without bank conflicts") {

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <tandem/autograd/record.h>
+#include <tandem/core/internal/storage.h>
+#include <tandem/core/internal/tensor_impl.h>
+
+namespace tandem::detail {
+
+/// One side of a product, in the product's `dtype` and kept for backward.
+class SavedFactor {
+ public:
+  /// A parameter without a block of its own, as a fully sharded one, is kept as it is: a copy would hold all
+  /// of it until backward.
+  SavedFactor(const Tensor& x, DType dtype)
+      : dtype_(dtype), x_(is_of_parameter(x) && x.impl().storage->is_foreign() ? x : converted(x)) {}
+
+  Tensor operator*() const { return converted(*x_); }
+
+ private:
+  Tensor converted(const Tensor& x) const {
+    if (x.dtype() == dtype_) return x;
+    return dtype_ == DType::bfloat16 ? rounded(x) : x.detach().to(dtype_);
+  }
+
+  DType dtype_;
+  autograd::Saved x_;
+};
+
+}  // namespace tandem::detail
