@@ -9,6 +9,7 @@
 #include <tandem/autograd/internal/recomputation.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/rounded.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/nn/internal/losses.h>
 
@@ -51,13 +52,14 @@ void check_head(const Tensor& x, const Tensor& weight, const Tensor& bias, const
 
 /// `parameter` as `dtype`, with zeros after it up to `rows`.
 Tensor with_rows(const Tensor& parameter, int64_t rows, DType dtype) {
-  if (parameter.size(0) == rows) return parameter.to(dtype).contiguous();
+  const Tensor values = dtype == DType::bfloat16 ? rounded(parameter) : parameter.to(dtype);
+  if (parameter.size(0) == rows) return values.contiguous();
 
   Shape shape = parameter.shape();
   shape[0] = rows;
 
   Tensor padded = empty(std::move(shape), {.dtype = dtype, .device = parameter.device()});
-  padded.slice(0, 0, parameter.size(0)).copy_(parameter);
+  padded.slice(0, 0, parameter.size(0)).copy_(values);
   padded.slice(0, parameter.size(0), rows).fill_(0);
   return padded;
 }

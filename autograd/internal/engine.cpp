@@ -6,6 +6,7 @@
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/journal.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/profiler.h>
 
@@ -121,6 +122,7 @@ Tensor ones_for(const Tensor& loss) {
 }  // namespace
 
 void Vertex::backward(const Tensor& owner, const Tensor& grad) {
+  refuse_recomputation("backward");
   if (!grad.defined() && owner.numel() != 1) {
     fail("backward: tensor ", shape_, " is not a single number; reduce it, or pass its gradient");
   }

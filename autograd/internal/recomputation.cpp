@@ -2,11 +2,12 @@
 #include <string_view>
 
 #include <tandem/autograd/internal/keep_graph.h>
-#include <tandem/autograd/internal/leaf.h>
 #include <tandem/autograd/internal/recomputation.h>
+#include <tandem/autograd/internal/vertex.h>
 #include <tandem/core/internal/fail.h>
 #include <tandem/core/internal/hash.h>
 #include <tandem/core/internal/recording.h>
+#include <tandem/core/internal/rounded.h>
 #include <tandem/core/internal/tensor_impl.h>
 
 namespace tandem {
@@ -50,7 +51,7 @@ void Recomputation::end_first_run() {
     const auto slot = maybe.lock();
 
     // Dropping a parameter frees nothing, and a tensor that has changed stays to be refused.
-    if (!slot || leaf_of(slot->tensor) || version_of(slot->tensor) != slot->version) continue;
+    if (!slot || is_of_parameter(slot->tensor) || version_of(slot->tensor) != slot->version) continue;
     slot->tensor = {};
     slot->source = shared_from_this();
   }
@@ -139,9 +140,6 @@ void Recomputation::check_same(const char* name, const Trace& trace) const {
 }
 
 void Recomputation::rerun() {
-  if (is_rerun_ || journal_.get() == Journal::current())
-    fail("recompute: a function cannot run backward through a recompute of its own");
-
   PooledVector<Tensor> arguments;
   for (const auto& [saved, requires_grad] : arguments_) {
     // An outer rerun makes it without a graph.

@@ -59,8 +59,7 @@ bool Journal::was_flipped(const std::shared_ptr<bool>& mode) {
 }
 
 void refuse_recomputation(const char* op) {
-  if (Journal::current())
-    fail(op, ": it cannot run twice, so call it outside recompute and pass its result in");
+  if (Journal::current()) fail(op, ": it cannot run twice, so call it outside recompute");
 }
 
 }  // namespace tandem::detail

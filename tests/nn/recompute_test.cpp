@@ -224,6 +224,8 @@ TEST_CASE("recompute refuses a function that would not give the same again") {
   check([](const Tensor& y) { return exp(is_recomputing() ? dropout(y, 0.5) : y); }, "it came to dropout");
   check([&](const Tensor& y) { return exp(y + offset); }, "gives to add was changed in place");
 
+  CHECK_ERROR(recompute([](const Tensor& y) { sum(y).backward(); }, x), "backward: it cannot run twice");
+
   KeyValueCache cache(4, device());
   check(
       [&](const Tensor& y) {

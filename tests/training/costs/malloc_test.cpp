@@ -133,6 +133,16 @@ TEST_CASE("regions and ops with several outputs never call malloc") {
         }) == 0);
 }
 
+TEST_CASE("recompute calls malloc only for the exception that ends a rerun, and the fused head never") {
+  const nn::Linear layer(4, 4);
+  const Tensor x = ones({6, 4}), labels = arange(6) % 4;
+
+  CHECK(steady_allocations([&] {
+          const Tensor y = recompute([&](const Tensor& input) { return layer(dropout(input, 0.5)); }, x);
+          linear_cross_entropy(y, layer.weight, labels, {.chunk_size = 4}).backward();
+        }) == 20);
+}
+
 TEST_CASE("a steady step of a user's optimizer never calls malloc") {
   const nn::Embedding table(10, 4, {.sparse = true});
   optim::Custom<MyAdam> adam(table.parameters(), {.lazy = true});
