@@ -17,11 +17,11 @@ struct ConvBlock : nn::Module {
   Tensor operator()(const Tensor& x) const { return norm(conv(x)); }
 };
 
-struct Residual : nn::Module {
+struct ResidualBlock : nn::Module {
   ConvBlock& first;
   ConvBlock& second;
 
-  explicit Residual(int64_t channels)
+  explicit ResidualBlock(int64_t channels)
       : first(add("first", ConvBlock(channels, channels))),
         second(add("second", ConvBlock(channels, channels))) {}
 
@@ -59,7 +59,7 @@ inline nn::Sequential resnet9(const Shape& image, int64_t classes) {
   for (const int64_t channels : {128, 256, 512}) {
     model.append(ConvBlock(channels / 2, channels));
     model.append(nn::MaxPool2d(2));
-    if (channels != 256) model.append(Residual(channels));
+    if (channels != 256) model.append(ResidualBlock(channels));
   }
 
   model.append(nn::GlobalMaxPool2d());
