@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include <tandem/core/internal/backend.h>
@@ -54,8 +55,23 @@ Tensor RoundedCopies::of(const Tensor& weight) {
   // A few columns of a wide matrix are not worth a copy of all that lies between them.
   if (extent > 4 * weight.numel()) return rounded_anew(weight);
 
-  copies_.push_back({first, strided_view(weight, {extent}, {1}).to(DType::bfloat16)});
-  return strided_view(copies_.back().values, weight.shape(), weight.strides());
+  // Copies never overlap, or a window that slides over a parameter would pile them up. The new one takes in
+  // those of about its size, so that groups of a matrix's columns end up sharing one.
+  const float *begin = first, *end = first + extent;
+
+  std::erase_if(copies_, [&](const Copy& copy) {
+    const float* its_end = copy.source + copy.values.numel();
+    if (its_end <= first || first + extent <= copy.source) return false;
+
+    if (copy.values.numel() <= 2 * extent) {
+      begin = std::min(begin, copy.source);
+      end = std::max(end, its_end);
+    }
+    return true;
+  });
+
+  copies_.push_back({begin, strided_view(weight, {end - begin}, {1}, begin - first).to(DType::bfloat16)});
+  return strided_view(copies_.back().values, weight.shape(), weight.strides(), first - begin);
 }
 
 }  // namespace tandem::detail

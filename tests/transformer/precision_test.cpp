@@ -88,6 +88,22 @@ TEST_CASE("a parameter is rounded once for all its views, on any thread") {
   CHECK(!detail::shares_storage(detail::rounded(activation), detail::rounded(activation)));
 }
 
+TEST_CASE("overlapping views of a parameter do not pile up rounded copies") {
+  const Tensor weight = Generator(1).normal({32, 64}).to(device()).requires_grad_().detach();
+  const int64_t before = memory_stats(device()).bytes_in_use;
+
+  for (int64_t row = 0; row < 16; ++row) {
+    const Tensor window = weight.slice(0, row, row + 16);
+    CHECK_EQUAL(detail::rounded(window), window.to(DType::bfloat16));
+  }
+  CHECK(memory_stats(device()).bytes_in_use - before <= weight.nbytes() / 2);
+
+  const std::vector<Tensor> halves = split(weight.clone().requires_grad_(), 32, 1);
+  detail::rounded(halves[0]);
+  const Tensor second = detail::rounded(halves[1]);
+  CHECK(detail::shares_storage(detail::rounded(halves[0]), second));
+}
+
 TEST_CASE("a rounded weight follows every write") {
   const Tensor weight = weight_of(1);
   check_multiplied_as(weight, 1);
