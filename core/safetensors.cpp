@@ -122,8 +122,12 @@ void save(const StateDict& state, const std::string& path) {
   file.commit();
 }
 
+StateDict detail::open_state(const std::string& path) {
+  return path.ends_with(".index.json") ? open_indexed_state(path) : open_safetensors_state(path);
+}
+
 StateDict load(const std::string& path) {
-  return with_values(path.ends_with(".index.json") ? open_indexed_state(path) : open_safetensors_state(path));
+  return with_values(open_state(path));
 }
 
 }  // namespace tandem

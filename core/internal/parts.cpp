@@ -74,6 +74,11 @@ bool is_stand_in(const Tensor& tensor) {
   return stand_in_tag(tensor) != nullptr;
 }
 
+const StoredTensor* stored_behind(const Tensor& tensor) {
+  const StandInTag* tag = stand_in_tag(tensor);
+  return tag ? &tag->stored : nullptr;
+}
+
 void load_rows(const Tensor& destination, const Tensor& source, const std::optional<StateDict::Rows>& rows) {
   if (const std::optional<OwnRun> run = own_run(destination)) {
     ShardedStorage& sharded = *sharded_storage(destination);

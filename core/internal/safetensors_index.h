@@ -13,4 +13,7 @@ std::map<std::string, std::string> read_weight_map(const std::string& path);
 /// `model.safetensors.index.json`.
 StateDict open_indexed_state(const std::string& path);
 
+/// That, or `open_safetensors_state`, as the file's name says.
+StateDict open_state(const std::string& path);
+
 }  // namespace tandem::detail

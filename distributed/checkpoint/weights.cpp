@@ -3,6 +3,7 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/safetensors_index.h>
 #include <tandem/core/internal/safetensors_layout.h>
 #include <tandem/core/internal/sharded_storage.h>
 #include <tandem/distributed/checkpoint.h>
@@ -147,7 +148,7 @@ void save(const Group& group, const StateDict& state, const std::string& path) {
 }
 
 void load(Stateful& object, const std::string& path) {
-  const StateDict stand_ins = open_safetensors_state(path);
+  const StateDict stand_ins = open_state(path);
   object.load_state_dict(check_of(object) ? stand_ins : with_values(stand_ins, object.state_dict()));
 }
 

@@ -69,19 +69,57 @@ TEST_CASE("every layout of the language model follows one loss curve, and resume
   check_kill_and_resume(job);
 }
 
+TEST_CASE("the fully sharded language model follows one rank, with and without recomputation") {
+  const ScratchFolder folder;
+  const std::string job = tiny_job(folder) + " --device cpu --sample 5";
+  const Reported one_rank(job + " --steps 50");
+
+  for (const char* layout :
+       {" --ranks 2", " --ranks 3", " --ranks 4 --micro-batches 2", " --ranks 4 --stages 2"}) {
+    CAPTURE(layout);
+    const std::string sharded = job + layout + " --shard-parameters --steps 50";
+    const Reported plain(sharded), recomputed(sharded + " --recompute");
+
+    check_same_curve(plain, one_rank);
+    CHECK(recomputed.integers("checksums") == plain.integers("checksums"));
+  }
+  check_kill_and_resume(job + " --ranks 3 --shard-parameters --recompute");
+}
+
+TEST_CASE("a fully sharded language model starts from one rank's weights, and a rank has 1/N of them") {
+  const ScratchFolder folder;
+  const std::string job = tiny_job(folder) + " --device cpu --sample 0 --width 128 --steps ";
+  const Reported whole(job + "1"), untrained(job + "0");
+
+  for (const int ranks : {2, 3, 4}) {
+    const std::string layout = " --shard-parameters --ranks " + std::to_string(ranks);
+    CHECK(Reported(job + "0" + layout).integers("checksums") ==
+          std::vector(ranks, untrained.integers("checksums")[0]));
+
+    const Reported sharded(job + "1" + layout);
+    for (const char* field : {"parameter_bytes", "optimizer_bytes"}) {
+      for (const double bytes : sharded.numbers(field)) {
+        CHECK(bytes * ranks == doctest::Approx(whole.numbers(field)[0]).scale(0).epsilon(0.05));
+      }
+    }
+  }
+}
+
 TEST_CASE("a checkpoint of the language model goes on in any other layout") {
   const ScratchFolder folder;
   const std::string job = tiny_job(folder) + " --device cpu --sample 0";
   const std::string saving = job + " --checkpoint " + folder.path("run");
 
+  const std::string sharded = " --ranks 3 --shard-parameters";
+
   int steps = 0;
-  for (const std::string& layout : {layouts[3], layouts[2], layouts[0], layouts[3]}) {
+  for (const std::string& layout : {layouts[3], sharded, layouts[2], layouts[0], sharded}) {
     CHECK(Run(saving + layout + " --steps " + std::to_string(steps += 5)).status == 0);
   }
 
-  const Reported last(saving + " --steps 25");
+  const Reported last(saving + " --steps 30");
   CHECK(last.numbers("training_losses").size() == 5);
-  check_same_curve(last, Reported(job + " --steps 25"));
+  check_same_curve(last, Reported(job + " --steps 30"));
 }
 
 TEST_CASE("the language model refuses what cannot work, with the numbers") {
@@ -101,7 +139,7 @@ TEST_CASE("each byte of a text is the label of one sample, for training or held 
     text += static_cast<char>(byte);
   }
 
-  const examples::ByteSequences sequences = examples::read_byte_sequences(folder.write("bytes", text), 5);
+  const examples::Sequences sequences = examples::read_byte_sequences(folder.write("bytes", text), 5);
   CHECK(sequences.held_out.size() == 5);
 
   std::vector<int64_t> labels;
@@ -127,8 +165,10 @@ TEST_CASE("every layout of the language model on GPUs trains like the CPU" * doc
   const std::string job = tiny_job(folder) + " --steps 3 --sample 1";
   const Reported expected(job + " --device cpu");
 
-  for (const char* layout : {" --ranks 1", " --ranks 2 --stages 2 --micro-batches 2",
-                             " --ranks 4 --stages 2 --micro-batches 2", " --ranks 2 --shard-optimizer"}) {
+  for (const char* layout :
+       {" --ranks 1", " --ranks 2 --stages 2 --micro-batches 2", " --ranks 4 --stages 2 --micro-batches 2",
+        " --ranks 2 --shard-optimizer", " --ranks 2 --shard-parameters --recompute",
+        " --ranks 3 --shard-parameters", " --ranks 4 --shard-parameters --recompute"}) {
     CAPTURE(layout);
     check_same_curve(Reported(job + " --device cuda" + layout), expected);
   }
@@ -148,4 +188,22 @@ TEST_CASE("a model whose parameters exceed one GPU's memory trains on four" *
 
   check_refused(limited + " --ranks 1", 1, "bytes, so use more --stages");
   check_same_curve(Reported(limited + " --stages 4"), on_cpu);
+}
+
+TEST_CASE("a model whose training takes three GPUs' memory is made, trained, saved and resumed on eight" *
+          doctest::test_suite("gpu-memory")) {
+  const ScratchFolder folder;
+  const std::string job =
+      "language_model --layers 8 --width 64 --heads 2 --context 2 --batch 8 --sample 0 --lr 0.02 --text " +
+      folder.write("text.txt", "a rose is a rose is a rose");
+  const std::string limited = "gpusim --gpus 8 --memory 2M -- " + job + " --device cuda --ranks 8";
+  const std::string sharded = limited + " --shard-parameters --checkpoint " + folder.path("run");
+
+  const Reported on_cpu(job + " --device cpu --steps 4");
+  CHECK(2 * on_cpu.integers("parameter_bytes")[0] + on_cpu.integers("optimizer_bytes")[0] > 3 * (2 << 20));
+
+  CHECK(Run(sharded + " --steps 2").status == 0);
+  const Reported resumed(sharded + " --steps 4");
+  CHECK(resumed.numbers("training_losses").size() == 2);
+  check_same_curve(resumed, on_cpu);
 }
