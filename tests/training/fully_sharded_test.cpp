@@ -301,11 +301,12 @@ TEST_CASE("a rank holds 1/N of the weights, gradients and state, and never much 
     }
     CHECK(static_cast<double>(weights) / share == doctest::Approx(1).scale(0).epsilon(0.05));
 
-    // Weights, gradients and two moments. A block is an eighth of a share, and six may be whole at once.
+    // Weights, gradients and two moments. Six blocks may be whole at once. Each is an eighth of a share,
+    // which its size class makes a quarter larger.
     job.step(some_ids(0, 1));
     job.step(some_ids(1, 1));
     CHECK(shares_at(&MemoryStats::bytes_in_use) == doctest::Approx(4).scale(0).epsilon(0.05));
-    CHECK(shares_at(&MemoryStats::peak_bytes_in_use) < 4 * 1.05 + 6 / 8.0);
+    CHECK(shares_at(&MemoryStats::peak_bytes_in_use) < 4 * 1.05 + 6 * 1.25 / 8);
   });
 }
 

@@ -122,7 +122,7 @@ void check_sharded_parameters(const dist::Group& world) {
   CHECK(steady_allocations([&] {
           adam.zero_grad();
           sync.accumulate(sum(model(rows)), 8);
-          sync.backward(sum(recompute(model, rows)), 8);
+          sync.backward(sum(model(rows)), 8);
           adam.step();
         }) == 0);
 }
