@@ -124,7 +124,8 @@ void add_gpt_flags(CLI::App& app, LanguageModelSettings& settings) {
   app.add_option("--width", model.width, "Features of a position (gpt2: 768)")->transform(whole_number(1));
   app.add_option("--heads", model.heads, "Attention heads (gpt2: 12)")->transform(whole_number(1));
   app.add_option("--context", model.context, "Tokens in a sequence (gpt2: 1024)")->transform(whole_number(1));
-  app.add_option("--vocabulary", model.vocabulary, "Ids of --tokens (gpt2: 50257)")
+  app.add_option("--vocabulary", model.vocabulary, "The number of ids in --tokens")
+      ->default_str("50257")
       ->transform(whole_number(1))
       ->needs("--tokens");
   app.add_flag("--recompute", model.recomputes, "Save memory by running each layer again in backward");
@@ -285,6 +286,8 @@ LanguageModelSettings language_model_settings(int argc, char** argv) {
   parse(app, argc, argv, settings);
 
   if (settings.model_name == "gpt2") take_gpt2_defaults(app, settings);
+  if (app.count("--vocabulary") == 0 && !settings.reads_bytes())
+    settings.model.vocabulary = gpt2_options.vocabulary;
   if (app.count("--sample") == 0 && (settings.model_name == "gpt2" || !settings.reads_bytes()))
     settings.sample = 0;
   if (app.count("--micro-batches") == 0 && settings.stages > 1) settings.micro_batches = 8;

@@ -23,8 +23,8 @@ PARTNERS = [
 ]
 
 
-def write_answers(kind, x, y):
-    model = kind(pretrained=True)
+def write_answers(kind, x, y, dtype=torch.float32):
+    model = kind(pretrained=True).to(dtype)
 
     def output():
         with torch.no_grad():
@@ -44,8 +44,11 @@ if __name__ == "__main__":
     ids = torch.tensor(
         AutoTokenizer.from_pretrained(DistilGpt2.source)(" ".join(SENTENCES + PARTNERS)).input_ids
     )
-    for kind in (Gpt2, DistilGpt2):
-        write_answers(kind, ids[:40].view(2, 20), ids[1:41].view(2, 20))
+    x, y = ids[:40].view(2, 20), ids[1:41].view(2, 20)
+    write_answers(DistilGpt2, x, y)
+
+    # In float32, five steps shift PyTorch's logits of a position by up to 0.08 from those in float64.
+    write_answers(Gpt2, x, y, torch.float64)
 
     tokenizer = AutoTokenizer.from_pretrained(MiniLm.source)
     write_answers(
