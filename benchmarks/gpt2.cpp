@@ -39,7 +39,7 @@ class Job {
     check_loss_fell(first_loss, step_on(few).item());
   }
 
-  void step() { step_on(ids_); }
+  Tensor step() { return step_on(ids_); }
 
  private:
   static Gpt make_model(const GptOptions& options, Device device) {
@@ -78,6 +78,9 @@ void run_benchmarks(Suite& suite) {
   suite.run("GPT-2 64x1024 bf16", [&] {
     set_precision(Precision::bfloat16);
     Job job(suite, 64, /*recomputes=*/false);
+
+    const double first_loss = job.step().item();
+    check_loss_fell(first_loss, job.step().item());
     suite.measure({{.work = [&] { job.step(); }}});
   });
 }

@@ -138,6 +138,19 @@ TEST_CASE("GPT-2 also learns bytes, and an id past the vocabulary is named") {
   check_refused(tiny_gpt2_job(folder) + " --vocabulary 260", 1, "a_train.bin: token 2 has the id 264");
 }
 
+TEST_CASE("GPT-2 gives the same logits a few tokens at a time, through caches") {
+  const NoGrad no_grad;
+  const Gpt model(tiny_gpt2);
+  const Tensor ids = tensor(sevens(5)).unsqueeze(0);
+
+  std::vector<KeyValueCache> caches;
+  while (std::ssize(caches) < tiny_gpt2.layers)
+    caches.emplace_back(5);
+
+  const Tensor first = model(ids.slice(1, 0, 3), caches);
+  CHECK_CLOSE(cat({first, model(ids.slice(1, 3, 5), caches)}, 1), model(ids), 1e-6);
+}
+
 TEST_CASE("tokens a second are shown only on real GPUs, and the share of the peak only on known ones") {
   const dist::Group alone(Device::cpu());
   const auto shown = [&](const std::string& card) {
