@@ -209,8 +209,8 @@ class Kernels final : public LossKernels {
     });
   }
 
-  /// Each chunk's GEMMs pack the whole weight, which takes a few per cent at a thousand rows.
-  Chunking chunking() const override { return {.bytes = 256 << 20, .column_multiple = 1}; }
+  /// Each chunk's GEMMs pack the whole weight, so they need hundreds of rows for each thread.
+  Chunking chunking() const override { return {.bytes = 512 << 20, .column_multiple = 1}; }
 };
 
 }  // namespace

@@ -65,7 +65,7 @@ struct LinearCrossEntropyOptions {
 
   OptionalTensor bias = {};  ///< [classes]
 
-  /// The tokens whose logits exist at a time. By default they take up to 1 GiB on a GPU, and 256 MiB on the
+  /// The tokens whose logits exist at a time. By default they take up to 1 GiB on a GPU, and 512 MiB on the
   /// CPU.
   std::optional<int64_t> chunk_size = {};
 };

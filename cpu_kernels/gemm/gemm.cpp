@@ -68,6 +68,12 @@ bool is_large(const MatrixProduct& product) {
          product.m * product.n * product.k >= fewest_products;
 }
 
+/// So large that each thread's part is worth oneDNN even if it is narrow, and that packing a factor in every
+/// thread counts.
+bool is_huge(const MatrixProduct& product) {
+  return is_large(product) && product.m * product.n * product.k >= int64_t{1} << 31 && !product.rounds_b;
+}
+
 void multiply_on_this_thread(const MatrixProduct& product) {
   const bool along_k = product.a.column_stride == 1 && product.b.row_stride == 1 && product.k > 1;
 
@@ -100,7 +106,8 @@ void multiply_threaded(const MatrixProduct& product) {
   const int64_t n = product.n;
   if (work_of(m, n, product.k) < 2 * work_per_thread) return multiply_on_this_thread(product);
 
-  const bool by_columns = n >= m || n >= 4 * column_granule * num_threads();
+  const bool huge = is_huge(product);
+  const bool by_columns = n >= m || (!huge && n >= 4 * column_granule * num_threads());
   const int64_t length = by_columns ? n : m;
   const int64_t granule = by_columns ? column_granule : row_granule;
   const int64_t granules = std::max<int64_t>(1, length / granule);
@@ -108,8 +115,10 @@ void multiply_threaded(const MatrixProduct& product) {
   parallel_for(granules, work_of(m, n, product.k) / granules, [&](int64_t begin, int64_t end) {
     const int64_t first = begin * granule;
     const int64_t count = (end == granules ? length : end * granule) - first;
-    multiply_on_this_thread(by_columns ? product.block(0, m, first, count)
-                                       : product.block(first, count, 0, n));
+    const MatrixProduct part =
+        by_columns ? product.block(0, m, first, count) : product.block(first, count, 0, n);
+
+    huge&& multiply_with_onednn(part) ? finish_in_place(part) : multiply_on_this_thread(part);
   });
 }
 

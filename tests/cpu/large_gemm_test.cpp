@@ -51,7 +51,7 @@ detail::Gemm random_product(int64_t m, int64_t n, int64_t k, int layout) {
 }  // namespace
 
 TEST_CASE("products of several blocks, and those left to a library, are right in every layout") {
-  for (const Shape& sizes : {Shape{541, 131, 1031}, Shape{1031, 1033, 1039}}) {
+  for (const Shape& sizes : {Shape{541, 131, 1031}, Shape{1031, 1033, 1039}, Shape{4099, 521, 1031}}) {
     for (int layout = 0; layout < 4; ++layout) {
       INFO(sizes, " in layout ", layout);
       detail::Gemm product = random_product(sizes[0], sizes[1], sizes[2], layout);
