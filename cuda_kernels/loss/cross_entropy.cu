@@ -130,8 +130,8 @@ struct Chunk {
   float* losses;
 };
 
-/// For a long row. With so few rows in flight, the second pass finds them in the L2 cache.
-constexpr int widest_row_group = 1024;
+/// For a long row. An SM then holds two: few enough that the second pass should find them in the L2 cache.
+constexpr int widest_row_group = 512;
 
 template <class Group, class T>
 __global__ void __launch_bounds__(widest_row_group)

@@ -1,6 +1,6 @@
 // Recomputation and the fused head beside gradient sync, pipelines and capture.
 
-#include "two_teams.h"
+#include "support/ranks.h"
 
 namespace tandem::test {
 namespace {
@@ -34,10 +34,11 @@ int64_t weights_after_steps(const dist::Group& world, bool recomputes, bool capt
 
   const auto step = [&](const Tensor& x, const Tensor& labels) {
     sgd.zero_grad();
-    sync.accumulate(model.loss(model(x), labels), 4);
-
-    const Tensor trunk = model(model(x));
-    sync.backward({{model.loss(trunk, labels), 4}, {mean(trunk * trunk), 1 + world.rank()}});
+    for (const bool is_last : {false, true}) {
+      const Tensor trunk = model(model(x));
+      const dist::Losses losses = {{model.loss(trunk, labels), 4}, {mean(trunk * trunk), 1 + world.rank()}};
+      is_last ? sync.backward(losses) : sync.accumulate(losses);
+    }
     sgd.step();
   };
   dist::CapturedStep captured_step(world, step);
@@ -70,6 +71,22 @@ TEST_CASE("recompute changes no bit with accumulation, several losses, capture o
     const auto gathers = [&](const Tensor& x) { return dist::gather(world, x); };
     CHECK_ERROR(recompute(gathers, ones({1, 2}, here())), "gather: it cannot run twice");
   });
+}
+
+TEST_CASE("what one of several losses recomputes is not kept for the next") {
+  const Tensor weight = ones({2}, here()).requires_grad_();
+  dist::GradientSync sync(dist::Group(device()), {{"weight", weight}});
+  int reruns = 0;
+
+  const Tensor trunk = recompute([&] {
+    reruns += is_recomputing();
+    return exp(weight);
+  });
+  sync.backward({{sum(trunk), 1}, {mean(trunk), full({}, 2, here())}});
+
+  // A count on a GPU takes a pass for each loss.
+  CHECK(reruns == (device().is_cuda() ? 2 : 1));
+  CHECK_CLOSE(weight.grad(), 1.5 * trunk.detach(), 1e-6);
 }
 
 }  // namespace
