@@ -51,8 +51,8 @@ class Job {
   Tensor step_on(const Tensor& ids) { return step_(ids.slice(1, 0, -1), ids.slice(1, 1, ids.size(1))); }
 
   Gpt model_;
-  Trainer<Gpt> trainer_;
-  dist::CapturedStep<std::reference_wrapper<Trainer<Gpt>>> step_;
+  ModelTrainer<Gpt> trainer_;
+  dist::CapturedStep<std::reference_wrapper<ModelTrainer<Gpt>>> step_;
   Tensor ids_;
 };
 

@@ -21,7 +21,7 @@ void time_steps(Suite& suite, Model model, const Tensor& inputs, const Tensor& t
   model.to(suite.device());
   const Tensor x = inputs.to(suite.device()), y = targets.to(suite.device());
 
-  Trainer<Model> trainer(suite.world(), model, {.lr = 1e-5});
+  ModelTrainer<Model> trainer(suite.world(), model, {.lr = 1e-5});
   dist::CapturedStep step(suite.world(), std::ref(trainer));
 
   const double first_loss = step(x, y).item();

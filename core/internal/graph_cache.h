@@ -37,7 +37,7 @@ class GraphCache {
     std::unique_ptr<Graph> graph = {};
   };
 
-  /// The number that each rank of the step gives, whose two lowest bits are flags. The result is valid until
+  /// The number that each rank of the step gives, whose four lowest bits are flags. The result is valid until
   /// the next call.
   virtual Key& gather(uint64_t number) = 0;
   virtual std::unique_ptr<Graph> record(const std::function<void()>& work) = 0;

@@ -26,9 +26,9 @@ class Descent {
 
 /// For a model with `loss(x, y)`.
 template <class Model>
-class Trainer {
+class ModelTrainer {
  public:
-  Trainer(const dist::Group& world, const Model& model, const optim::AdamWOptions& options)
+  ModelTrainer(const dist::Group& world, const Model& model, const optim::AdamWOptions& options)
       : model_(model), descent_(world, model.parameters(), options) {}
 
   Tensor operator()(const Tensor& x, const Tensor& y) { return descent_.step(model_.loss(x, y), x.size(0)); }
@@ -39,14 +39,14 @@ class Trainer {
 };
 
 template <>
-inline Tensor Trainer<Gpt>::operator()(const Tensor& x, const Tensor& y) {
+inline Tensor ModelTrainer<Gpt>::operator()(const Tensor& x, const Tensor& y) {
   return descent_.step(model_.head_loss(model_.hidden(x), y), x.size(0));
 }
 
 template <>
-class Trainer<Dcgan> {
+class ModelTrainer<Dcgan> {
  public:
-  Trainer(const dist::Group& world, const Dcgan& gan, const optim::AdamWOptions& options)
+  ModelTrainer(const dist::Group& world, const Dcgan& gan, const optim::AdamWOptions& options)
       : gan_(gan),
         judged_by_(gan.discriminator.parameters()),
         discriminator_(world, judged_by_, options),

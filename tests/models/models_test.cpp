@@ -29,7 +29,7 @@ struct Recipe {
 template <class Model>
 struct Run {
   Model model;
-  Trainer<Model> trainer;
+  ModelTrainer<Model> trainer;
 
   Run(const Recipe<Model>& recipe, const dist::Group& world)
       : model(made(recipe)), trainer(world, model, {.lr = 0.01, .eps = 1e-3}) {}

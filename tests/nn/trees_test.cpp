@@ -166,6 +166,13 @@ TEST_CASE("an index stands for its shards, and must agree with them") {
   CHECK(state.tensors.size() == 3);
   CHECK_EQUAL(cat({state.at("a"), state.at("b"), state.at("c")}), tensor({1, 1, 2, 3, 3, 3}));
 
+  struct Three : nn::Module {
+    Tensor &a = add_buffer("a", zeros({2})), &b = add_buffer("b", zeros({1})),
+           &c = add_buffer("c", zeros({3}));
+  } three;
+  dist::load(three, folder.path("model.safetensors.index.json"));
+  CHECK_EQUAL(cat({three.a, three.b, three.c}), tensor({1, 1, 2, 3, 3, 3}));
+
   CHECK_ERROR(with_c_in("1.safetensors"), "'c' is said to be in 1.safetensors, but is not");
   CHECK_ERROR(with_c_in("3.safetensors"), "3.safetensors");
   CHECK_ERROR(with_c_in("../2.safetensors"), "beside the index");

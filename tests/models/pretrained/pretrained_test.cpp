@@ -38,7 +38,7 @@ void check_matches_pytorch(const std::string& name, Model model = {}) {
   CHECK_CLOSE(model(x), answers.at("before"), 2e-5);
 
   model.train();
-  Trainer<Model> step(dist::Group(test::device()), model, {.lr = 2e-5, .eps = 1e-6});
+  ModelTrainer<Model> step(dist::Group(test::device()), model, {.lr = 2e-5, .eps = 1e-6});
   for (int i = 0; i < 5; ++i)
     CHECK_CLOSE(step(x, y), answers.at("losses")[i], 1e-4);
 
