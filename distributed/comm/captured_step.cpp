@@ -28,14 +28,15 @@ class StepGraphs::State final : public GraphCache {
 
   std::unique_ptr<Graph> record(const std::function<void()>& work) override {
     return capture_with_collectives(group_.device(), [&] {
+      for_services(&Service::begin_capture);
       try {
         work();
         for_services(&Service::meet);
       } catch (...) {
-        for_services(&Service::forget);
+        for_services(&Service::end_capture);
         throw;
       }
-      for_services(&Service::forget);
+      for_services(&Service::end_capture);
     });
   }
 

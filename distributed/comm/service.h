@@ -24,6 +24,13 @@ class Service {
   /// Frees what requests have brought to this rank.
   virtual void forget() = 0;
 
+  /// Around the capture of a step in which all of the team take part.
+  void begin_capture() { is_in_capture_ = true; }
+  void end_capture() {
+    is_in_capture_ = false;
+    forget();
+  }
+
   /// Each lasts as long as the process, so that all of a team's ranks have it or none does. The widest come
   /// first, since their calls meet the narrower ones.
   static std::vector<Service*>& all() {
@@ -37,6 +44,9 @@ class Service {
       if (std::ranges::includes(wider.ranks, service->team().ranks)) (service->*call)();
     }
   }
+
+ protected:
+  bool is_in_capture_ = false;
 };
 
 }  // namespace tandem::detail

@@ -142,11 +142,16 @@ TEST_CASE("sharded parameters work in a pipeline whose replicas have unequal bat
       dist::GradientSync sync = pipeline.gradient_sync(layers.parameters(), {.shard_parameters = is_sharded});
       const dist::Stage stage = {.forward = std::cref(layers),
                                  .loss = [](const Tensor& a, const Tensor& b) { return mse_loss(a, b); }};
-      pipeline.backward(sync, stage, rows, rows);
-      optim::SGD(layers.parameters(), {.lr = 0.5}).step();
+      optim::SGD sgd(layers.parameters(), {.lr = 0.5});
+      Tensor evaluated = rows;
 
-      // One replica evaluates alone.
-      return pipeline.replicas().rank() == 0 ? pipeline.forward(stage, rows) : rows;
+      for (int step = 0; step < 2; ++step) {
+        sgd.zero_grad();
+        pipeline.backward(sync, stage, rows, rows);
+        sgd.step();
+        if (pipeline.replicas().rank() == 0) evaluated = pipeline.forward(stage, rows);
+      }
+      return evaluated;
     };
 
     const Tensor expected = trained(false);
@@ -353,9 +358,25 @@ TEST_CASE("what cannot work with sharded parameters is refused") {
     CHECK_ERROR(table.grad(), "only a slice of the gradient");
     CHECK_ERROR(to_dlpack(table), "has no lasting address");
 
+    const int64_t before = memory_stats(device()).bytes_in_use;
     job.model.loss(ids).backward();
     CHECK_ERROR(job.adam.step(), "has not been reduced");
+
+    job.adam.zero_grad();
+    CHECK(memory_stats(device()).bytes_in_use <= before + 4096);  // the copies of three blocks
     job.step(ids);
+
+    if (device().is_cuda()) {
+      dist::CapturedStep alone(dist::Group(device()), [&](const Tensor& x) { return job.model.loss(x); });
+      alone(ids);
+      CHECK_ERROR(alone(ids), "so give it a group with all those ranks");
+    }
+
+    {
+      StackJob other(world, fully_sharded);
+      if (world.rank() == 0) other.sync.accumulate(other.model.loss(ids), 2);
+      CHECK_ERROR(other.step(ids), "must discard them together");
+    }
 
     job.adam.zero_grad();
     CHECK_ERROR(job.sync.backward(sum(embedding(ids, table, {.sparse = true})), 2),
@@ -363,6 +384,14 @@ TEST_CASE("what cannot work with sharded parameters is refused") {
 
     const TiedStack model = make_stack(world, true);
     CHECK_ERROR(dist::GradientSync(dist::Group(device()), model.parameters()), "give ShardedInit the team");
+
+    const auto write_unevenly = [&] {
+      for (int write = 0; write <= world.rank(); ++write) {
+        model.head.bias.detach().fill_(write);
+      }
+      world.barrier();
+    };
+    CHECK_ERROR(write_unevenly(), "have made 1 and 2 writes");
   });
 }
 

@@ -107,6 +107,9 @@ Tensor Pipeline::backward(GradientSync& sync, const Stage& stage, const Tensor& 
   if (!stage.forward) fail(call, ": the stage has no forward function");
   if (!stage.loss && this->stage() == stages() - 1) fail(call, ": the last stage has no loss function");
 
+  // One replica may still be evaluating, and the schedules must start together.
+  if (stages() > 1) Service::within(replicas_.impl().team(), &Service::meet);
+
   // A checksum waits for the device, so only the first batch pays for one.
   const bool compares_targets = !has_compared_targets_ && stages() > 1;
   const int64_t count = agree_on_batch(call, chain_, micro_batches_, rows,

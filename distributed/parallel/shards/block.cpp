@@ -89,8 +89,8 @@ void Block::drop(DType dtype) {
   copy(dtype) = {};
 }
 
-bool Block::is_edited() const {
-  return has(DType::float32) && storage_->version() != version_kept_;
+uint64_t Block::edits() const {
+  return has(DType::float32) ? storage_->version() - version_kept_ : 0;
 }
 
 void Block::keep_unnoticed_writes() {

@@ -42,8 +42,8 @@ class Block final : public ShardedStorage {
   void start_gathering(DType dtype, bool keeps);
   void drop(DType dtype);
 
-  /// Whether this rank has written to its gathered copy.
-  bool is_edited() const;
+  /// This rank's writes to its gathered copy.
+  uint64_t edits() const;
 
   /// A program may have written through an address, unnoticed. All ranks do so alike, so each keeps its part.
   void keep_unnoticed_writes();

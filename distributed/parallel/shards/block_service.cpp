@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/replay.h>
 #include <tandem/core/internal/storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/core/no_grad.h>
@@ -39,6 +40,11 @@ Block& BlockService::block(int64_t number) const {
 }
 
 void BlockService::use(Block& block, DType dtype) {
+  if (Replay::being_recorded() && !is_in_capture_) {
+    fail("CapturedStep: the step uses parameters that are sharded over '", team().name,
+         "', so give it a group with all those ranks");
+  }
+
   const CopyName copy = {block.number(), dtype};
   if (dtype != DType::float32) write_back(block);
 
@@ -79,7 +85,8 @@ void BlockService::write_back_edits(const Block* except) {
 }
 
 void BlockService::write_back(Block& block) {
-  block.is_edited() ? submit({Task::write_back, {block.number()}}) : block.keep_unnoticed_writes();
+  if (block.edits() == 0) return block.keep_unnoticed_writes();
+  submit({.task = Task::write_back, .copy = {block.number()}, .edits = block.edits()});
 }
 
 void BlockService::reduce(Block& block, const Tensor& gradients, size_t loss) {
@@ -88,6 +95,11 @@ void BlockService::reduce(Block& block, const Tensor& gradients, size_t loss) {
 
 void BlockService::finish_reducing() {
   if (reducing_) std::exchange(reducing_, nullptr)->finish_reducing();
+}
+
+void BlockService::meet_to_discard() {
+  submit({Task::discard});
+  finish_reducing();
 }
 
 void BlockService::meet() {
@@ -146,6 +158,14 @@ bool BlockService::run_round(const Request& mine, const Tensor& gradients) {
     case Task::gather: gather_all_wanted(mine); return mine.task == Task::gather;
 
     case Task::write_back:
+      // A rank that is behind would repeat writes that the writer's copy has already.
+      for (const Request& request : requests_) {
+        if (urgency(request) != urgency(*chosen) || request.edits == chosen->edits) continue;
+        fail("dist: ranks of '", team().name, "' have made ", chosen->edits, " and ", request.edits,
+             " writes in place to neighbouring sharded parameters; between such writes, all must use the "
+             "same ",
+             "parameters");
+      }
       block(chosen->copy.block).write_back(static_cast<int>(chosen - requests_.begin()));
       break;
 
@@ -154,6 +174,11 @@ bool BlockService::run_round(const Request& mine, const Tensor& gradients) {
       block(chosen->copy.block).start_reducing(is_mine ? gradients : Tensor(), chosen->loss);
       reducing_ = &block(chosen->copy.block);
       break;
+
+    case Task::discard:
+      if (std::ranges::count(requests_, Task::discard, &Request::task) == group().size()) break;
+      fail("zero_grad: the micro-batches of sharded parameters are summed at once, so all ranks of '",
+           team().name, "' must discard them together; one that has none calls accumulate({}, 0) first");
 
     case Task::keep_in_step:
     case Task::meet: break;

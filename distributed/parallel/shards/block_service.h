@@ -51,17 +51,21 @@ class BlockService final : public Service {
   void forget() override;
   void rest();
 
+  /// Afterwards no gradient is on its way. Throws unless all ranks come for this.
+  void meet_to_discard();
+
   std::mutex mutex;
 
  private:
   /// Gathers come first, so that which gradients are summed together does not depend on what was in memory.
-  enum class Task : int64_t { gather, write_back, reduce, keep_in_step, meet };
+  enum class Task : int64_t { gather, write_back, reduce, discard, keep_in_step, meet };
 
   struct Request {
     Task task;
     CopyName copy = {};
     CopyName next = {};  ///< For a gather. Either may be absent.
     size_t loss = 0;
+    uint64_t edits = 0;
   };
 
   void submit(const Request& mine, const Tensor& gradients = {});

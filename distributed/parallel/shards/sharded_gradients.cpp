@@ -143,12 +143,14 @@ void ShardedGradients::send(Bucket& bucket, size_t loss, const Tensor& has_sampl
 }
 
 void ShardedGradients::forget(const Leaf& leaf) {
+  // A pass that was not the GradientSync's has left whole gradients.
+  const auto [bucket, member] = places_.at(&leaf);
+  member->leaf->take_dense();
+  bucket->gradients = {};
   if (!is_in_step_) return;
 
-  const auto [bucket, member] = places_.at(&leaf);
   member->was_sent = false;
-
-  bucket->block().service().meet();
+  bucket->block().service().meet_to_discard();
   for (size_t loss = 0; loss < bucket->block().losses(); ++loss) {
     bucket->slice_of(*member, bucket->block().sum(loss)).fill_(0);
   }

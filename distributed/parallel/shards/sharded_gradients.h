@@ -35,7 +35,7 @@ class ShardedGradients {
 
   // These are collective.
 
-  /// Discards what all ranks have sent for `leaf`.
+  /// After `zero_grad`. Within a step, discards what all ranks have sent for `leaf`.
   void forget(const Leaf& leaf);
 
   /// Multiplies what all ranks have sent for a loss by `factor`. From then on it counts for the first loss.
