@@ -1,18 +1,16 @@
 #pragma once
 
 #include <tandem/autograd/record.h>
-#include <tandem/core/internal/storage.h>
-#include <tandem/core/internal/tensor_impl.h>
+#include <tandem/core/internal/rounded.h>
+#include <tandem/core/internal/sharded_storage.h>
 
 namespace tandem::detail {
 
 /// One side of a product, in the product's `dtype` and kept for backward.
 class SavedFactor {
  public:
-  /// A parameter without a block of its own, as a fully sharded one, is kept as it is: a copy would hold all
-  /// of it until backward.
-  SavedFactor(const Tensor& x, DType dtype)
-      : dtype_(dtype), x_(is_of_parameter(x) && x.impl().storage->is_foreign() ? x : converted(x)) {}
+  /// A fully sharded parameter is kept as it is, since a copy would hold all of it until backward.
+  SavedFactor(const Tensor& x, DType dtype) : dtype_(dtype), x_(sharded_storage(x) ? x : converted(x)) {}
 
   Tensor operator*() const { return converted(*x_); }
 

@@ -2,11 +2,11 @@
 
 #include <tandem/autograd/internal/multiply.h>
 #include <tandem/autograd/internal/recurrence.h>
+#include <tandem/autograd/internal/saved_factor.h>
 #include <tandem/autograd/ops.h>
 #include <tandem/autograd/record.h>
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/backend.h>
-#include <tandem/core/internal/rounded.h>
 
 namespace tandem::detail {
 namespace {
@@ -23,15 +23,15 @@ class Unrolled {
         is_reversed_(given.is_reversed),
         steps_(given.from_inputs.size(0)),
         from_inputs_(given.from_inputs.detach().contiguous()),
-        weight_(given.weight.detach()),
+        weight_(given.weight.detach(), from_inputs_->dtype()),
         lengths_(given.lengths),
-        from_hidden_(empty(from_inputs_->shape(), {.device = weight_->device()})),
+        from_hidden_(empty(from_inputs_->shape(), {.device = from_inputs_->device()})),
         hidden_(states_from(given.hidden, from_inputs_->dtype())),
         memory_(states_from(given.memory, DType::float32)) {}
 
   std::array<Tensor, 2> forward(const Tensor& bias) const {
     // A transposed factor is slower on the CPU, so for several steps a copy pays.
-    const Tensor weight = steps_ > 1 ? factor().transpose().contiguous() : factor().transpose();
+    const Tensor weight = steps_ > 1 ? (*weight_).transpose().contiguous() : (*weight_).transpose();
 
     for (int64_t i = 0; i < steps_; ++i) {
       const int64_t time = is_reversed_ ? steps_ - 1 - i : i;
@@ -44,6 +44,7 @@ class Unrolled {
   }
 
   void operator()(Backward& pass) const {
+    const Tensor weight = *weight_;
     const Tensor outputs = pass.grad(0).contiguous();
     const Tensor to_inputs = empty(from_inputs_->shape(), from_inputs_->options());
     const Tensor to_hidden = cell_ == Cell::lstm ? to_inputs : empty(to_inputs.shape(), to_inputs.options());
@@ -51,7 +52,6 @@ class Unrolled {
     const auto no_gradient = [&] {
       return zeros({outputs.size(1), outputs.size(2)}, {.device = outputs.device()});
     };
-    const Tensor weight = factor();
     CellGradients grads = {.through_gates = no_gradient(), .hidden = no_gradient()};
     if (cell_ == Cell::lstm) grads.memory = pass.grad(1).clone();
 
@@ -73,11 +73,7 @@ class Unrolled {
   }
 
  private:
-  RecurrentKernels& kernels() const { return backend(*weight_).recurrent; }
-
-  Tensor factor() const {
-    return from_inputs_->dtype() == DType::bfloat16 ? rounded(*weight_) : weight_->to(DType::float32);
-  }
+  RecurrentKernels& kernels() const { return backend(*from_inputs_).recurrent; }
 
   int64_t before(int64_t time) const { return time + is_reversed_; }
   int64_t after(int64_t time) const { return time + !is_reversed_; }
@@ -109,12 +105,13 @@ class Unrolled {
     if (!pass.wants(1)) return pass.give(2, to_hidden);
 
     const int64_t rows = steps_ * to_hidden.size(1);
-    const Tensor grad_weight = empty(weight_->shape(), from_hidden_->options());
-    const Tensor grad_bias = pass.wants(2) ? empty({weight_->size(0)}, from_hidden_->options()) : Tensor();
+    const int64_t gates = to_hidden.size(2), width = hidden_->size(2);
+    const Tensor grad_weight = empty({gates, width}, from_hidden_->options());
+    const Tensor grad_bias = pass.wants(2) ? empty({gates}, from_hidden_->options()) : Tensor();
 
     multiply({.out = grad_weight,
-              .a = to_hidden.reshape({rows, weight_->size(0)}).transpose(),
-              .b = hidden_->slice(0, before(0), before(steps_)).reshape({rows, weight_->size(1)}),
+              .a = to_hidden.reshape({rows, gates}).transpose(),
+              .b = hidden_->slice(0, before(0), before(steps_)).reshape({rows, width}),
               .row_sums = grad_bias});
     pass.give(1, grad_weight);
     pass.give(2, grad_bias);
@@ -123,8 +120,9 @@ class Unrolled {
   Cell cell_;
   bool is_reversed_;
   int64_t steps_;
-  Saved from_inputs_, weight_, lengths_;
-  Saved from_hidden_, hidden_, memory_;
+  Saved from_inputs_;
+  SavedFactor weight_;
+  Saved lengths_, from_hidden_, hidden_, memory_;
 };
 
 }  // namespace

@@ -12,8 +12,7 @@ namespace tandem::detail {
 /// a view of one, is kept until the parameter changes. Any other tensor is converted anew.
 Tensor rounded(const Tensor& weight);
 
-/// Whether `tensor` is a view of a leaf, or the leaf itself, which may be frozen. An op saves that for
-/// backward as it is, and not a copy.
+/// Whether `tensor` is a view of a leaf, or the leaf itself, which may be frozen.
 bool is_of_parameter(const Tensor& tensor);
 
 /// What `rounded` keeps with a Storage.
