@@ -146,7 +146,11 @@ uint64_t version_of(const Tensor& tensor) {
 
 void mark_changed(const Tensor& tensor) {
   tensor.impl().storage->mark_changed();
-  end_op_on(tensor);
+
+  if (ShardedStorage* sharded = sharded_storage(tensor)) {
+    sharded->note_write(tensor);
+    sharded->end_op();
+  }
 }
 
 bool shares_storage(const Tensor& a, const Tensor& b) {

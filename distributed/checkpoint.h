@@ -117,8 +117,7 @@ std::optional<Fingerprints> load_fingerprints(const std::string& path);
 void save(const Group& group, const StateDict& state, const std::string& path);
 
 /// `object.load_state_dict(tandem::load(path))`, but a module or optimizer reads straight into its tensors,
-/// and only this rank's rows of a sharded table, or its slices of fully sharded parameters. Only for the
-/// latter is it collective.
+/// and only this rank's part of what is sharded. Not collective.
 void load(Stateful& object, const std::string& path);
 
 }  // namespace tandem::dist

@@ -41,8 +41,10 @@ struct GradientSyncOptions {
 /// While one lives, modules that this thread makes put each parameter on the team's device and shard it at
 /// once, so that no rank ever holds the whole model. All ranks of the team make the same modules.
 ///
-///   const dist::ShardedInit sharded(world);
-///   Model model;
+///   Model make_model(const dist::Group& team) {
+///     const dist::ShardedInit sharded(team);
+///     return Model();
+///   }
 class ShardedInit {
  public:
   explicit ShardedInit(const Group& team);

@@ -80,12 +80,11 @@ const StoredTensor* stored_behind(const Tensor& tensor) {
 }
 
 void load_rows(const Tensor& destination, const Tensor& source, const std::optional<StateDict::Rows>& rows) {
-  if (const std::optional<OwnRun> run = own_run(destination)) {
-    ShardedStorage& sharded = *sharded_storage(destination);
-
-    sharded.rest();
-    if (run->values.numel() > 0) load_run(run->values, source, run->offset);
-    return sharded.mark_updated();
+  // Otherwise it is a write like any other, since values in memory may differ from rank to rank.
+  const std::optional<OwnRun> run = is_stand_in(source) ? own_run(destination) : std::nullopt;
+  if (run && sharded_storage(destination)->rest_if_all_load()) {
+    load_run(run->values, source, run->offset);
+    return sharded_storage(destination)->mark_updated();
   }
 
   const Tensor place = destination.detach();

@@ -17,7 +17,7 @@ bool is_stand_in(const Tensor& tensor);
 const StoredTensor* stored_behind(const Tensor& tensor);
 
 /// Fills `destination` with `rows` of `source`, or with all of it. `source` may also be just those rows.
-/// For a fully sharded destination it is collective, and reads only this rank's run.
+/// If all ranks load a stand-in into a fully sharded destination, each reads only its own run.
 void load_rows(const Tensor& destination, const Tensor& source, const std::optional<StateDict::Rows>& rows);
 
 /// Fills `destination`, which is contiguous, with the elements of `source` from `first` on.

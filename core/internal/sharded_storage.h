@@ -26,8 +26,9 @@ class ShardedStorage {
   /// An op on these values has ended, so no pointer into other sharded values is in use.
   virtual void end_op() = 0;
 
-  /// Collective. Frees all that its ranks have gathered, after which they may change their own runs.
-  virtual void rest() = 0;
+  /// Whether all ranks are about to load these values. If so nothing stays gathered, and each may change its
+  /// own run.
+  virtual bool rest_if_all_load() = 0;
 
   /// This rank has changed its own run.
   virtual void mark_updated() = 0;
@@ -38,6 +39,10 @@ class ShardedStorage {
 
   /// Where a tensor over this storage begins.
   int64_t offset_of(const Tensor& view) const;
+
+  /// A hash of where this rank has written, for comparing with the others.
+  uint64_t places_written = 0;
+  void note_write(const Tensor& view) { places_written = places_written * 31 + offset_of(view); }
 
  private:
   int64_t elements_;

@@ -139,6 +139,11 @@ void OptimizerState::plan_update(Slot& slot, Leaf& leaf) {
   const ParameterGroup& group = *groups_[slot.group];
   const Declared& rule = group.declared();
 
+  if (leaf.is_local() && sharded_storage(slot.parameter)) {
+    fail(name(), ": '", slot.name, "' is sharded, but its gradient is this rank's alone; train it through a ",
+         "GradientSync with shard_parameters");
+  }
+
   note_update(leaf, groups_[slot.group]);
   if (!rule.skips_absent_rows) leaf.make_dense();
 

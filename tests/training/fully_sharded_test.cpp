@@ -255,6 +255,7 @@ TEST_CASE("one rank can read, write and save sharded parameters, which start as 
   on_ranks(3, [](const dist::Group& world) {
     const ScratchFolder folder;
     const TiedStack expected = make_stack(world, false);
+    nn::init::normal_(expected.layers[0]->weight);
 
     // As with replicas, the first rank's values win.
     manual_seed(1 + world.rank());
@@ -262,6 +263,7 @@ TEST_CASE("one rank can read, write and save sharded parameters, which start as 
       const dist::ShardedInit sharded(world);
       return TiedStack();
     }();
+    nn::init::normal_(model.layers[0]->weight);
     dist::GradientSync sync(world, model.parameters(), fully_sharded);
     check_close(model.parameters(), expected.parameters(), 0);
 
@@ -283,6 +285,24 @@ TEST_CASE("one rank can read, write and save sharded parameters, which start as 
     if (world.rank() == 0) {
       save(expected.state_dict(), folder.path("expected"));
       CHECK(read_file(folder.path("together")) == read_file(folder.path("expected")));
+    }
+  });
+}
+
+TEST_CASE("sharded parameters load from a file on all ranks or on one, and train on") {
+  on_ranks(2, [](const dist::Group& world) {
+    const ScratchFolder folder;
+    manual_seed(2);
+    const TiedStack expected;
+    save(expected.state_dict(), folder.path("weights"));
+
+    StackJob job(world, fully_sharded);
+    for (int step = 0; step < 7; ++step) {
+      if (world.rank() >= step % 2) dist::load(job.model, folder.path("weights"));
+      world.barrier();
+
+      check_close(job.model.parameters(), expected.parameters(), 0);
+      job.step(some_ids(step, 2));
     }
   });
 }
@@ -358,12 +378,12 @@ TEST_CASE("what cannot work with sharded parameters is refused") {
     CHECK_ERROR(table.grad(), "only a slice of the gradient");
     CHECK_ERROR(to_dlpack(table), "has no lasting address");
 
-    const int64_t before = memory_stats(device()).bytes_in_use;
     job.model.loss(ids).backward();
     CHECK_ERROR(job.adam.step(), "has not been reduced");
 
+    const int64_t with_whole_gradients = memory_stats(device()).bytes_in_use;
     job.adam.zero_grad();
-    CHECK(memory_stats(device()).bytes_in_use <= before + 4096);  // the copies of three blocks
+    CHECK(memory_stats(device()).bytes_in_use <= with_whole_gradients - table.nbytes());
     job.step(ids);
 
     if (device().is_cuda()) {
@@ -385,13 +405,11 @@ TEST_CASE("what cannot work with sharded parameters is refused") {
     const TiedStack model = make_stack(world, true);
     CHECK_ERROR(dist::GradientSync(dist::Group(device()), model.parameters()), "give ShardedInit the team");
 
-    const auto write_unevenly = [&] {
-      for (int write = 0; write <= world.rank(); ++write) {
-        model.head.bias.detach().fill_(write);
-      }
-      world.barrier();
-    };
-    CHECK_ERROR(write_unevenly(), "have made 1 and 2 writes");
+    model.loss(ids).backward();
+    CHECK_ERROR(optim::SGD(model.parameters(), {.lr = 1}).step(), "its gradient is this rank's alone");
+
+    job.model.layers[world.rank()]->bias.detach().fill_(1);
+    CHECK_ERROR(world.barrier(), "have made different writes");
   });
 }
 

@@ -70,8 +70,8 @@ void Block::end_op() {
   service_.end_op(*this);
 }
 
-void Block::rest() {
-  service_.rest();
+bool Block::rest_if_all_load() {
+  return service_.rest_if_all_load(*this);
 }
 
 void Block::start_gathering(DType dtype, bool keeps) {
@@ -110,6 +110,7 @@ void Block::write_back(int writer) {
 
   drop(DType::bfloat16);
   storage_->rounded.is_exposed = false;
+  places_written = 0;
   version_kept_ = storage_->version();
 }
 
@@ -170,11 +171,11 @@ void Block::close_sums() {
 }
 
 void unshard(const Tensor& parameter) {
-  if (ShardedStorage* sharded = sharded_storage(parameter)) {
-    const Tensor values = parameter.detach().clone();
-    sharded->rest();
-    replace_data(parameter, values);
-  }
+  if (!sharded_storage(parameter)) return;
+
+  const Tensor values = parameter.detach().clone();
+  Block::of(parameter).service().rest();
+  replace_data(parameter, values);
 }
 
 bool can_be_sharded(const Tensor& parameter) {

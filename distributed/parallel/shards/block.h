@@ -29,7 +29,7 @@ class Block final : public ShardedStorage {
 
   const Tensor& whole(DType dtype) override;
   void end_op() override;
-  void rest() override;
+  bool rest_if_all_load() override;
   void mark_updated() override;
 
   BlockService& service() const { return service_; }

@@ -86,7 +86,9 @@ void BlockService::write_back_edits(const Block* except) {
 
 void BlockService::write_back(Block& block) {
   if (block.edits() == 0) return block.keep_unnoticed_writes();
-  submit({.task = Task::write_back, .copy = {block.number()}, .edits = block.edits()});
+  submit({.task = Task::write_back,
+          .copy = {block.number()},
+          .edits = block.edits() + (block.places_written << 16)});
 }
 
 void BlockService::reduce(Block& block, const Tensor& gradients, size_t loss) {
@@ -95,6 +97,22 @@ void BlockService::reduce(Block& block, const Tensor& gradients, size_t loss) {
 
 void BlockService::finish_reducing() {
   if (reducing_) std::exchange(reducing_, nullptr)->finish_reducing();
+}
+
+bool BlockService::rest_if_all_load(const Block& block) {
+  write_back_edits();
+  submit({Task::load, {block.number()}});
+
+  const auto loads_it = [&](const Request& request) { return request.copy.block == block.number(); };
+  if (!all_asked_for(Task::load) || !std::ranges::all_of(requests_, loads_it)) return false;
+
+  forget();
+  return true;
+}
+
+/// In the last round.
+bool BlockService::all_asked_for(Task task) const {
+  return std::ranges::count(requests_, task, &Request::task) == group().size();
 }
 
 void BlockService::meet_to_discard() {
@@ -145,7 +163,7 @@ void BlockService::submit(const Request& mine, const Tensor& gradients) {
 
 /// Returns whether this rank's request was served.
 bool BlockService::run_round(const Request& mine, const Tensor& gradients) {
-  group().all_gather_bytes("a turn of the sharded parameters", requests_.data(), &mine, sizeof mine);
+  group().all_gather_bytes("using sharded parameters", requests_.data(), &mine, sizeof mine);
 
   // Backward tends to finish later blocks first, so ranks that wait with an earlier one will get company.
   const auto urgency = [](const Request& request) {
@@ -158,13 +176,12 @@ bool BlockService::run_round(const Request& mine, const Tensor& gradients) {
     case Task::gather: gather_all_wanted(mine); return mine.task == Task::gather;
 
     case Task::write_back:
-      // A rank that is behind would repeat writes that the writer's copy has already.
+      // The other's writes would be lost, or if it is behind, made twice.
       for (const Request& request : requests_) {
         if (urgency(request) != urgency(*chosen) || request.edits == chosen->edits) continue;
-        fail("dist: ranks of '", team().name, "' have made ", chosen->edits, " and ", request.edits,
-             " writes in place to neighbouring sharded parameters; between such writes, all must use the "
-             "same ",
-             "parameters");
+        fail("dist: ranks of '", team().name,
+             "' have made different writes in place to sharded parameters that ",
+             "travel together; make the same on all, or put a barrier between them");
       }
       block(chosen->copy.block).write_back(static_cast<int>(chosen - requests_.begin()));
       break;
@@ -176,10 +193,11 @@ bool BlockService::run_round(const Request& mine, const Tensor& gradients) {
       break;
 
     case Task::discard:
-      if (std::ranges::count(requests_, Task::discard, &Request::task) == group().size()) break;
+      if (all_asked_for(Task::discard)) break;
       fail("zero_grad: the micro-batches of sharded parameters are summed at once, so all ranks of '",
            team().name, "' must discard them together; one that has none calls accumulate({}, 0) first");
 
+    case Task::load:
     case Task::keep_in_step:
     case Task::meet: break;
   }

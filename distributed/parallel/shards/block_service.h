@@ -51,6 +51,8 @@ class BlockService final : public Service {
   void forget() override;
   void rest();
 
+  bool rest_if_all_load(const Block& block);
+
   /// Afterwards no gradient is on its way. Throws unless all ranks come for this.
   void meet_to_discard();
 
@@ -58,16 +60,17 @@ class BlockService final : public Service {
 
  private:
   /// Gathers come first, so that which gradients are summed together does not depend on what was in memory.
-  enum class Task : int64_t { gather, write_back, reduce, discard, keep_in_step, meet };
+  enum class Task : int64_t { gather, write_back, reduce, discard, load, keep_in_step, meet };
 
   struct Request {
     Task task;
     CopyName copy = {};
     CopyName next = {};  ///< For a gather. Either may be absent.
     size_t loss = 0;
-    uint64_t edits = 0;
+    uint64_t edits = 0;  ///< For a write-back: a hash of their number and places.
   };
 
+  bool all_asked_for(Task task) const;
   void submit(const Request& mine, const Tensor& gradients = {});
   bool run_round(const Request& mine, const Tensor& gradients);
   void gather_all_wanted(const Request& mine);

@@ -18,7 +18,12 @@ ShardedInit::ShardedInit(const Group& team) {
     leaf_of(parameter)->move_to(team.device());
     if (team.size() == 1) return;
 
-    team.broadcast(parameter.detach());
+    try {
+      team.broadcast(parameter.detach());
+    } catch (const Error& error) {
+      fail("ShardedInit: while it lives, all ranks of '", team.name(), "' must make the same modules; ",
+           error.what());
+    }
     Block::shard(team, {&parameter, 1});
   };
 }

@@ -110,7 +110,8 @@ void UpdateCheck::step() {
 
     // Gathering the slices would blend what the ranks wrote, and leave their values equal.
     static const auto editing = std::make_shared<const Action>("a write by hand to it or to its bucket");
-    if (was_edited && leaf_of(parameter.named.tensor)->placement().slice())
+    const Tensor& tensor = parameter.named.tensor;
+    if (was_edited && leaf_of(tensor)->placement().slice() && !sharded_storage(tensor))
       parameter.treatment->note(editing);
 
     parameter.treatment->step = steps_;
