@@ -119,7 +119,8 @@ void multiply_threaded(const MatrixProduct& product) {
     const MatrixProduct part =
         by_columns ? product.block(0, m, first, count) : product.block(first, count, 0, n);
 
-    huge&& multiply_with_onednn(part) ? finish_in_place(part) : multiply_on_this_thread(part);
+    if (huge && multiply_with_onednn(part)) return finish_in_place(part);
+    multiply_on_this_thread(part);
   });
 }
 
