@@ -12,10 +12,11 @@ constexpr int64_t max_staged_bytes = 256 << 20;
 }  // namespace
 
 void Uploader::upload(const Tensor& destination, const Tensor& source) {
-  const std::lock_guard lock(mutex_);
+  // Before the lock, since gathering a sharded parameter may upload too.
   auto* to = static_cast<std::byte*>(destination.raw_data());
   const auto* from = static_cast<const std::byte*>(source.raw_data());
 
+  const std::lock_guard lock(mutex_);
   if (source.is_pinned()) {
     make_room();
     return queue(to, source);

@@ -105,7 +105,7 @@ std::vector<Arrival> arrivals_for(const std::vector<Tracked>& items, const State
 
   for (const Tracked& item : items) {
     Arrival& arrival = arrivals.emplace_back(Arrival{item, present.at(item.name), check_of(item.object())});
-    if (!arrival.check) arrival.undo = copies.copy(item.object().state_dict());
+    if (!arrival.check) arrival.undo = copies.copy(arrival.present);
   }
   return arrivals;
 }

@@ -4,6 +4,7 @@
 
 #include <tandem/core/factories.h>
 #include <tandem/core/internal/fail.h>
+#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/distributed/checkpoint/layout.h>
 #include <tandem/distributed/checkpoint/snapshot.h>
 #include <tandem/distributed/comm/group_impl.h>
@@ -102,7 +103,11 @@ void add_rank_values(Contents& contents, const Piece& piece, const SavedTensor& 
 
 Snapshot take_snapshot(const char* call, const dist::Group& world, const std::vector<Tracked>& items,
                        int64_t step) {
-  const States states = states_of(items);
+  States states = states_of(items);
+  for (auto& [item, state] : states) {
+    state = with_own_runs(std::move(state));
+  }
+
   const Layout layout = plan_layout(gather_holdings(call, world, states));
   Snapshot snapshot = {{.step = step, .ranks = world.size(), .items = layout.items}};
 

@@ -1,5 +1,4 @@
 #include <tandem/core/factories.h>
-#include <tandem/core/internal/sharded_storage.h>
 #include <tandem/core/internal/tensor_impl.h>
 #include <tandem/distributed/checkpoint/tracked.h>
 #include <tandem/nn/module.h>
@@ -23,7 +22,7 @@ TensorIdentity identity_of(const Tensor& tensor) {
 States states_of(const std::vector<Tracked>& items) {
   States states;
   for (const Tracked& item : items) {
-    states[item.name] = with_own_runs(item.object().state_dict());
+    states[item.name] = item.object().state_dict();
   }
   return states;
 }
