@@ -88,15 +88,15 @@ TEST_CASE("the fully sharded language model follows one rank, with and without r
 
 TEST_CASE("a fully sharded language model starts from one rank's weights, and a rank has 1/N of them") {
   const ScratchFolder folder;
-  const std::string job = tiny_job(folder) + " --device cpu --sample 0 --width 128 --steps ";
-  const Reported whole(job + "1"), untrained(job + "0");
+  const std::string job = tiny_job(folder) + " --device cpu --sample 0 --width 128";
+  const Reported whole(job + " --steps 1"), untrained(job + " --steps 0");
 
   for (const int ranks : {2, 3, 4}) {
-    const std::string layout = " --shard-parameters --ranks " + std::to_string(ranks);
-    CHECK(Reported(job + "0" + layout).integers("checksums") ==
+    const std::string layout = job + " --shard-parameters --ranks " + std::to_string(ranks);
+    CHECK(Reported(layout + " --steps 0").integers("checksums") ==
           std::vector(ranks, untrained.integers("checksums")[0]));
 
-    const Reported sharded(job + "1" + layout);
+    const Reported sharded(layout + " --steps 1");
     for (const char* field : {"parameter_bytes", "optimizer_bytes"}) {
       for (const double bytes : sharded.numbers(field)) {
         CHECK(bytes * ranks == doctest::Approx(whole.numbers(field)[0]).scale(0).epsilon(0.05));

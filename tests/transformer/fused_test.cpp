@@ -16,7 +16,7 @@ Tensor drawn(uint64_t seed, const Shape& shape, DType dtype = DType::float32) {
 }
 
 /// The op's results, then the gradients of its inputs.
-Tensors with_gradients(const Op& op, const Tensors& inputs) {
+Tensors results_and_gradients(const Op& op, const Tensors& inputs) {
   Tensors all = op(inputs);
 
   Tensor loss = zeros({}, here());
@@ -34,7 +34,8 @@ Tensors with_gradients(const Op& op, const Tensors& inputs) {
 
 /// Each tensor by its 2-norm. A tolerance of 0 asks for the same values.
 void check_alike(const Op& fused, const Op& separate, const Tensors& inputs, double tolerance = 0) {
-  const Tensors actual = with_gradients(fused, inputs), expected = with_gradients(separate, inputs);
+  const Tensors actual = results_and_gradients(fused, inputs),
+                expected = results_and_gradients(separate, inputs);
   REQUIRE(actual.size() == expected.size());
 
   const NoGrad no_grad;
@@ -175,7 +176,7 @@ TEST_CASE("the GPT's layers stay in bfloat16, and recomputing them changes no bi
     for (const NamedTensor& parameter : layers.parameters()) {
       inputs.push_back(parameter.tensor);
     }
-    return with_gradients([&](const Tensors& x) { return Tensors{layers(x[0])}; }, inputs);
+    return results_and_gradients([&](const Tensors& x) { return Tensors{layers(x[0])}; }, inputs);
   };
 
   const Tensors kept = run(false), recomputed = run(true);

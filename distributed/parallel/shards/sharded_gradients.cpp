@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 
 #include <tandem/autograd/ops.h>
 #include <tandem/core/factories.h>
@@ -16,15 +15,29 @@ bool is_small_vector(const Tensor& parameter) {
   return parameter.dim() < 2 && parameter.numel() <= 1 << 16;
 }
 
-/// A few blocks are whole at any time, which must be little of a small model too.
-int64_t bytes_in_a_block(const std::vector<Tensor>& parameters, int64_t bucket_bytes) {
+/// Neighbours, up to `bucket_bytes`. A few blocks are whole at any time, which must be little of a small
+/// model too.
+std::vector<std::vector<Tensor>> blocks_of(const std::vector<Tensor>& matrices, int64_t bucket_bytes) {
   constexpr int64_t fewest_blocks = 64;
 
-  int64_t bytes = 0;
-  for (const Tensor& parameter : parameters) {
-    bytes += parameter.nbytes();
+  int64_t all_bytes = 0;
+  for (const Tensor& matrix : matrices) {
+    all_bytes += matrix.nbytes();
   }
-  return std::min(bucket_bytes, bytes / fewest_blocks);
+  const int64_t most_bytes = std::min(bucket_bytes, all_bytes / fewest_blocks);
+
+  std::vector<std::vector<Tensor>> blocks;
+  int64_t room = 0;
+
+  for (const Tensor& matrix : matrices) {
+    if (matrix.nbytes() > room) {
+      blocks.emplace_back();
+      room = most_bytes;
+    }
+    blocks.back().push_back(matrix);
+    room -= matrix.nbytes();
+  }
+  return blocks;
 }
 
 }  // namespace
@@ -44,12 +57,8 @@ ShardedGradients::ShardedGradients(dist::Group team, const NamedTensors& paramet
     }
     if (!vectors.empty()) add_bucket(vectors, /*stays=*/true, options.reduce_dtype);
 
-    const int64_t most_bytes = bytes_in_a_block(matrices, options.bucket_bytes);
-    for (auto first = matrices.begin(), end = first; first != matrices.end(); first = end) {
-      for (int64_t bytes = (end++)->nbytes(); end != matrices.end(); ++end) {
-        if ((bytes += end->nbytes()) > most_bytes) break;
-      }
-      add_bucket({first, end}, /*stays=*/false, options.reduce_dtype);
+    for (const std::vector<Tensor>& block : blocks_of(matrices, options.bucket_bytes)) {
+      add_bucket(block, /*stays=*/false, options.reduce_dtype);
     }
   }
 
