@@ -142,7 +142,7 @@ void Mesh::exchange_through_rings(const Call& call, std::span<const Swap> near, 
 
 void Mesh::check_on_near_peers(const Call& call, const Rings& rings, const Deadline& deadline,
                                std::span<const Swap> far) {
-  const PooledVector<int> awaited = rings.awaited_peers();
+  const std::span<const int> awaited = rings.awaited_peers();
 
   // A peer may have done its part and then ended, so the rings have the last word.
   for (const int peer : awaited) {

@@ -196,12 +196,12 @@ bool Rings::can_advance() const {
   });
 }
 
-PooledVector<int> Rings::awaited_peers() const {
-  PooledVector<int> peers;
+std::span<const int> Rings::awaited_peers() const {
+  awaited_.clear();
   for (const Flow& flow : flows_) {
-    if (!flow.out.empty() || flow.is_receiving()) peers.push_back(ranks_[flow.peer]);
+    if (!flow.out.empty() || flow.is_receiving()) awaited_.push_back(ranks_[flow.peer]);
   }
-  return peers;
+  return awaited_;
 }
 
 bool Rings::sleep(int milliseconds) const {

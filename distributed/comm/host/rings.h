@@ -31,7 +31,7 @@ class Rings {
 
   bool are_done() const;
   bool can_advance() const;
-  PooledVector<int> awaited_peers() const;
+  std::span<const int> awaited_peers() const;
 
   /// Sleeps for `milliseconds` at most, and returns whether it can advance.
   bool sleep(int milliseconds) const;
@@ -60,6 +60,7 @@ class Rings {
 
   std::unique_ptr<Segment> segment_;
   std::vector<int> ranks_;
+  mutable std::vector<int> awaited_ = ranks_;  ///< With room for all, so that a slow step allocates nothing.
   int self_;
   size_t capacity_;
   std::vector<Flow> flows_;
